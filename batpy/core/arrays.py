@@ -1,0 +1,26 @@
+"""The array types, and read-only arrays for frozen values."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def read_only(values: Any, dtype: Any = None) -> Array:
+    """A view of `values` that cannot be written to."""
+    view = np.asarray(values, dtype=dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+class Frozen:
+    """Base of frozen dataclasses: makes their array fields read-only too."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, field.name, read_only(value))

@@ -1,0 +1,131 @@
+"""The posterior as the engines see it: arrays of free parameters in, log densities out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.priors import Density
+
+
+class Evaluator(Protocol):
+    """A function of the free parameters, run on many points at once."""
+
+    @property
+    def cost(self) -> float:
+        """Seconds for one point of a large batch.
+
+        It is estimated from counted operations and never timed, so whatever an engine decides by it
+        is the same in every run.
+        """
+
+    @property
+    def calls(self) -> int:
+        """The number of points evaluated so far."""
+
+    def __call__(self, points: Array) -> Array:
+        """The values at `points[n, d]`. They are never NaN or +inf."""
+
+    def pointwise(self, calls: int) -> tuple[Callable[[Array], float], bool]:
+        """A function of one point for a sequential loop of about `calls` calls, and whether numba compiled it.
+
+        Its values are unchecked: pass NaN and +inf, and now and then good ones, to `verify`.
+        """
+
+    def verify(self, points: Array, values: Array, calls: int) -> None:
+        """Check some values that `calls` calls of the pointwise function gave, and count those calls."""
+
+
+class NoSupport(Exception):
+    """The posterior is zero at every one of `tried` points."""
+
+    def __init__(self, tried: int) -> None:
+        self.tried = tried
+
+
+class Improper(Exception):
+    """The posterior does not fall off along the free parameters `indices`."""
+
+    def __init__(self, indices: list[int]) -> None:
+        self.indices = indices
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """An unnormalised posterior over the free parameters.
+
+    `lower` and `upper` bound the support. `marginal_priors` are the parameters' own priors: their product
+    is `log_prior` unless `joint_prior` is set, in which case they only suggest where to look. Points
+    come as `points[n, d]`; the transpose of a C-ordered `(d, n)` array is the fastest layout.
+    """
+
+    lower: Array
+    upper: Array
+    periodic: Array
+    log_likelihood: Evaluator
+    log_prior: Evaluator
+    marginal_priors: tuple[Density, ...]
+    joint_prior: bool = False
+
+    @property
+    def size(self) -> int:
+        """The number of free parameters."""
+        return len(self.lower)
+
+    @property
+    def cost(self) -> float:
+        """Estimated seconds for one point of a large batch."""
+        return self.log_likelihood.cost + self.log_prior.cost
+
+    def evaluate(self, points: Array, limits_included: bool = False) -> tuple[Array, Array]:
+        """Log likelihood and log prior. Both are -inf where the prior is zero, and there the likelihood is not run.
+
+        The limits themselves have no probability and are often singular, so they count as outside unless
+        `limits_included` is set.
+        """
+        columns = points.T
+        above, below = (np.greater_equal, np.less_equal) if limits_included else (np.greater, np.less)
+        inside = (above(columns, self.lower[:, None]) & below(columns, self.upper[:, None])).all(axis=0)
+        log_prior = _where(inside, self.log_prior, columns)
+        return _where(log_prior > -np.inf, self.log_likelihood, columns), log_prior
+
+    def log_density(self, points: Array, limits_included: bool = False) -> Array:
+        """Log likelihood plus log prior at `points[n, d]`."""
+        log_likelihood, log_prior = self.evaluate(points, limits_included)
+        return log_likelihood + log_prior
+
+    def wrap(self, points: Array) -> Array:
+        """`points[..., d]` with periodic parameters brought into their range."""
+        if not self.periodic.any():
+            return points
+        wrapped, low, high = points.copy(order="K"), self.lower[self.periodic], self.upper[self.periodic]
+        wrapped[..., self.periodic] = low + (points[..., self.periodic] - low) % (high - low)
+        return wrapped
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Array:
+        """Points from the parameters' own priors. An improper one is replaced by a spread over many scales."""
+        columns = np.empty((self.size, count))
+        for column, prior in zip(columns, self.marginal_priors, strict=True):
+            column[:] = prior.draw(rng, count) if prior.proper else _spread(rng, count, prior)
+        return columns.T
+
+
+def _spread(rng: np.random.Generator, count: int, prior: Density) -> Array:
+    # Stops at a few hundred, so that exp(x) in a likelihood does not overflow at the start.
+    distance = np.exp(rng.uniform(-3.0, 5.0, count))
+    if np.isfinite(prior.lower):
+        return prior.lower + distance * max(1.0, 1e-3 * abs(prior.lower))
+    if np.isfinite(prior.upper):
+        return prior.upper - distance * max(1.0, 1e-3 * abs(prior.upper))
+    return distance * rng.choice([-1.0, 1.0], count)
+
+
+def _where(wanted: Array, function: Callable[[Array], Any], columns: Array) -> Array:
+    if wanted.all():
+        return function(columns.T)
+    values = np.full(len(wanted), -np.inf)
+    if wanted.any():
+        values[wanted] = function(columns.compress(wanted, axis=1).T)
+    return values

@@ -1,0 +1,280 @@
+"""Finding the basins of a posterior by climbing from many points.
+
+Independent explorations climb from their own prior draws. Their findings are compared, and the search
+widens while any basin rests on a single exploration. Many more draws are then screened for a slope that
+leads away from the known basins: a narrow peak beside a wide one owns so little of the range that climbs
+from random points miss it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.target import Target
+from batpy.engines.exploration.chart import EXPONENTIAL, LINEAR, PROBIT, SINH, Chart, Space
+from batpy.engines.exploration.climbing import climb, fit_summit, root_of
+from batpy.engines.exploration.mixture import Mixture
+from batpy.engines.exploration.properness import check_escapes, check_ridges, light_tails
+from batpy.engines.exploration.starts import supported_points
+from batpy.stats.convergence import gelman_rubin
+from batpy.stats.weights import log_sum, normalised
+
+EXPLORATIONS = 5
+NEGLIGIBLE = 12.0  # in log mass
+_MOST_BASINS = 160
+_MOST_ROUNDS = 8
+_ALONG_THE_WAY = np.array([0.02, 0.1, 0.3, 0.5, 0.8])
+_FAR_FROM_A_LIMIT = 4.0  # widths
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What the climbs found, in the chart of `space`.
+
+    `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence`
+    is their sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits, the
+    explorations came to agree, and no mass turned up away from the Gaussians. `rounds` holds each round's
+    Gelman-Rubin R between the explorations.
+    """
+
+    space: Space
+    basins: Mixture
+    broad: Mixture
+    log_evidence: float
+    smooth: bool
+    rounds: list[tuple[int, Array]]
+
+
+class Summits:
+    """The distinct summits found so far, and which explorations reached each."""
+
+    def __init__(self, space: Space, widths: Array) -> None:
+        self.space, self.widths = space, widths
+        self.y: list[Array] = []
+        self.roots: list[Array] = []
+        self.heights: list[float] = []
+        self.log_masses: list[float] = []
+        self.finders: list[set[int]] = []
+        self.settled: list[bool] = []
+        self.crowded = False
+
+    def weighty(self) -> Array:
+        masses = np.array(self.log_masses)
+        return np.flatnonzero(masses > masses.max() - NEGLIGIBLE)
+
+    def mixture(self, indices: Array) -> Mixture:
+        weights = np.maximum(normalised(np.array(self.log_masses)[indices]), 1e-300)
+        return Mixture(weights, np.array(self.y)[indices], np.array(self.roots)[indices])
+
+    def add_climbs(self, starts: Array, explorations: Array) -> bool:
+        """Climb from `starts`, each made by one of the explorations. Returns whether a weighty basin is new."""
+        space, known = self.space, len(self.y)
+        climbs = climb(space.height, starts, self.widths)
+        check_escapes(space, climbs.y[:, climbs.heights.argmax()])
+        volumes = 0.5 * np.linalg.slogdet(climbs.covariances)[1]
+        waiting = np.argsort(-climbs.heights)
+        waiting = waiting[climbs.heights[waiting] > -np.inf]
+        for index in self.weighty() if known else ():
+            waiting = self._absorb(index, climbs.y, climbs.heights, waiting, explorations)
+        while len(waiting):
+            first, waiting = waiting[0], waiting[1:]
+            roomiest = min(volumes[first] + 3 * space.size, np.log(self.widths).sum()) + space.size
+            if self.y and climbs.heights[first] + roomiest < max(self.log_masses) - NEGLIGIBLE:
+                continue
+            if len(self.y) >= min(_MOST_BASINS, 12 + 1 / (space.cost * space.size**2 * 50)):
+                self.crowded = True
+                break
+            y, height, root = fit_summit(
+                space.height, climbs.y[:, first], root_of(climbs.covariances[first]), self.widths
+            )
+            index = self._enter(y, height, root, bool(climbs.settled[first]))
+            self.finders[index].add(int(explorations[first]))
+            waiting = self._absorb(index, climbs.y, climbs.heights, waiting, explorations)
+        return bool((self.weighty() >= known).any())
+
+    def _enter(self, y: Array, height: float, root: Array, settled: bool) -> int:
+        if self.y:
+            distances = self.mixture(np.arange(len(self.y))).distances(y[:, None])[:, 0]
+            nearest = int(distances.argmin())
+            if distances[nearest] < 1 and height < self.heights[nearest] + 1:
+                return nearest
+        density = float(self.space.log_density(y[:, None])[0])
+        self.log_masses.append(density + np.linalg.slogdet(root)[1] + 0.5 * len(y) * math.log(2 * math.pi))
+        self.y.append(y)
+        self.roots.append(root)
+        self.heights.append(height)
+        self.finders.append(set())
+        self.settled.append(settled)
+        return len(self.y) - 1
+
+    def _absorb(self, index: int, y: Array, heights: Array, waiting: Array, explorations: Array) -> Array:
+        """Credit a summit with the climbs that ended on its hill, and return the others."""
+        if not len(waiting):
+            return waiting
+        offsets = self.y[index][:, None] - y[:, waiting]
+        lower = heights[waiting] < self.heights[index] + 0.5
+        same = lower & ((np.linalg.solve(self.roots[index], offsets) ** 2).sum(axis=0) < 1)
+        if (unsure := np.flatnonzero(lower & ~same)).size:
+            way = y[:, waiting[unsure], None] + offsets[:, unsure, None] * _ALONG_THE_WAY
+            lowest = self.space.height(way.reshape(len(y), -1)).reshape(len(unsure), -1).min(axis=1)
+            same[unsure] = lowest > heights[waiting[unsure]] - 0.1
+        self.finders[index].update(explorations[waiting[same]].tolist())
+        return waiting[~same]
+
+    def r_values(self) -> Array:
+        """Gelman and Rubin's R between the posteriors that the explorations would report, each by itself."""
+        means, variances = [], []
+        for exploration in range(EXPLORATIONS):
+            own = np.array([k for k, finders in enumerate(self.finders) if exploration in finders], int)
+            if len(own):
+                found = self.mixture(own)
+                means.append(found.weights @ found.means)
+                variances.append(found.weights @ ((found.roots**2).sum(axis=2) + (found.means - means[-1]) ** 2))
+        if len(means) < 2:
+            return np.full(self.space.size, np.nan)
+        return gelman_rubin(np.array(means), np.array(variances), math.inf)
+
+
+def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Array | None = None) -> Survey:
+    """Explore for about `seconds` of estimated time, and longer if there are several basins.
+
+    Climbs also start from `hints[point, parameter]`.
+    """
+    space, size = Space(target, Chart.of(target)), target.size
+    climbs = EXPLORATIONS * int(
+        np.clip(0.4 * seconds / (space.cost * (2 * size + 4) * (10 + size)) / EXPLORATIONS, 2, 10)
+    )
+    prior_draws = target.draw_prior(rng, 500).T
+    starts = _starts(target, rng, climbs, hints)
+    if target.periodic.any():
+        space = _cut_opposite_the_peak(space, starts, prior_draws)
+    summits = Summits(space, space.coordinates(prior_draws).std(axis=1))
+    summits.add_climbs(space.coordinates(starts), np.arange(starts.shape[1]) % EXPLORATIONS)
+    rounds = [(target.log_likelihood.calls, summits.r_values())]
+    for _ in range(_MOST_ROUNDS):
+        weighty = summits.weighty()
+        # Where there is one more peak there may be a third, so look much harder.
+        affordable = seconds * (12 if len(weighty) > 1 else 0.5) / (target.cost + 2e-8 * size * (1 + len(weighty) / 4))
+        suspects, stray_mass = _screen(
+            summits, rng, int(np.clip(affordable, 100 + 40 * size, 500 * 4.0 ** min(size, 5)))
+        )
+        lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
+        starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
+        if lonely:
+            starts = np.hstack([starts, _starts(target, rng, min(climbs * (1 + lonely), 16 * climbs), None)])
+        news = starts.size > 0 and summits.add_climbs(
+            space.coordinates(starts), rng.integers(EXPLORATIONS, size=starts.shape[1])
+        )
+        rounds.append((target.log_likelihood.calls, summits.r_values()))
+        if not news or summits.crowded:
+            break
+    smooth = not (news or summits.crowded or stray_mass) and all(summits.settled[k] for k in summits.weighty())
+    return _recharted(summits, prior_draws, smooth, rounds)
+
+
+def _starts(target: Target, rng: np.random.Generator, count: int, hints: Array | None) -> Array:
+    """Starts as `[parameter, point]`: half are plain prior draws, and half the best of twelve."""
+    points, densities = supported_points(target, rng, 6 * count)
+    groups = np.array_split(np.arange(count // 2, len(points)), count - count // 2)
+    chosen = [*range(min(count // 2, len(points))), *(g[densities[g].argmax()] for g in groups if len(g))]
+    return (points[chosen] if hints is None else np.vstack([hints, points[chosen]])).T
+
+
+def _cut_opposite_the_peak(space: Space, starts: Array, prior_draws: Array) -> Space:
+    """Open each periodic parameter's circle far from the best point, so that the cut splits no peak."""
+    climbs = climb(space.height, space.coordinates(starts), space.coordinates(prior_draws).std(axis=1))
+    best = space.points(climbs.y)[:, climbs.heights.argmax()]
+    target = space.target
+    period = np.where(target.periodic, target.upper - target.lower, 0.0)
+    return Space(target, space.chart.changed(target.periodic, PROBIT, best - 0.5 * period, period))
+
+
+def _in_parameters(space: Space, basins: Mixture) -> Mixture:
+    """The same Gaussians, to first order, in the parameters themselves."""
+    means = space.chart.to_points(basins.means.T)[0].T
+    return Mixture(basins.weights, means, space.chart.slopes(basins.means.T).T[..., None] * basins.roots)
+
+
+def _screen(summits: Summits, rng: np.random.Generator, count: int) -> tuple[Array, bool]:
+    """Points whose slope leads away from the nearest basin, best first, and whether mass lies far from all basins.
+
+    The draws come from the prior, and from copies of the basins enlarged by every factor up to the prior's size.
+    """
+    space, target, size = summits.space, summits.space.target, summits.space.size
+    basins = _in_parameters(space, summits.mixture(summits.weighty()))
+    peaks = target.log_density(target.wrap(basins.means))
+    from_prior = target.draw_prior(rng, count // 4).T
+    spread = np.abs(from_prior[:, :64, None] - basins.means.T[:, None]).mean(axis=1).T
+    rungs = np.log(np.maximum(spread / np.linalg.norm(basins.roots, axis=2), 4.0)).mean(axis=1)
+    each = (count - count // 4) // len(basins)
+    white = rng.standard_normal((len(basins), size, each), dtype=np.float32)
+    factors = np.exp(math.log(2) + (rungs[:, None] - math.log(2)) * rng.random((len(basins), each)))
+    around = basins.means[..., None] + basins.roots @ (white * factors[:, None])
+    points = np.hstack([*around, from_prior])
+    densities = target.log_density(target.wrap(points.T))
+    # The mass that one point stands for, if its enlarged copy were the only source of draws.
+    log_masses = densities[: factors.size].reshape(factors.shape) + size * np.log(factors) + basins.log_volumes[:, None]
+    log_masses += 0.5 * np.einsum("kdn,kdn->kn", white, white) - math.log(max(each, 1))
+    alive = np.flatnonzero(densities > -np.inf)
+    if not len(alive):
+        return points[:, :0], False
+    points, densities = points.take(alive, axis=1), densities[alive]
+    drops = 0.5 * basins.distances(points)
+    nearest = (peaks[:, None] - drops).argmax(axis=0)
+    drop = drops[nearest, np.arange(len(alive))]
+    surprise = (peaks[nearest] - densities + 3) / (drop + 3)
+    outside = alive[(alive < factors.size) & (drop > 4 * size + 20)]
+    stray_mass = log_sum(log_masses.ravel()[outside]) > log_sum(np.array(summits.log_masses)) - 6
+    odd = np.argsort(surprise)[: max(64, len(alive) // 16)] if len(alive) > 64 else np.arange(len(alive))
+    odd = odd[surprise[odd] < 0.98]
+    if not len(odd):
+        return points[:, :0], stray_mass
+    towards = points[:, odd] + 0.01 * (basins.means[nearest[odd]].T - points[:, odd])
+    odd = odd[target.log_density(target.wrap(towards.T)) < densities[odd]]
+    by_height = odd[np.argsort(-densities[odd])]
+    mixed = np.column_stack([odd, by_height, rng.permutation(odd)]).ravel()
+    return target.wrap(points[:, mixed[np.sort(np.unique(mixed, return_index=True)[1])]].T).T, stray_mass
+
+
+def _recharted(summits: Summits, prior_draws: Array, smooth: bool, rounds: list[tuple[int, Array]]) -> Survey:
+    """Make each coordinate linear where no limit and no long tail matters, so that a Gaussian stays a Gaussian."""
+    old, target = summits.space, summits.space.target
+    found = summits.mixture(summits.weighty())
+    plain = _in_parameters(old, found)
+    widths = np.linalg.norm(plain.roots, axis=2)
+    main = int(found.weights.argmax())
+    room = np.minimum(plain.means - target.lower, target.upper - plain.means)
+    clear = (room > _FAR_FROM_A_LIMIT * widths).all(axis=0) & ~target.periodic
+    unbounded = np.isin(old.chart.kinds, (SINH, EXPONENTIAL))
+    light = light_tails(target, target.wrap(plain.means[main]), plain.roots[main], unbounded)
+    linear = clear & light & (smooth | unbounded)
+    span = 3 * widths.max(axis=0) + np.ptp(plain.means, axis=0)
+    chart = old.chart.changed(old.chart.kinds == SINH, SINH, plain.means[main], span)
+    space = Space(target, chart.changed(linear, LINEAR, plain.means[main], widths[main]))
+    means = space.coordinates(plain.means.T)
+    kept = (space.chart.kinds == old.chart.kinds) & (old.chart.kinds != SINH)
+    means[kept] = found.means.T[kept]
+    roots = plain.roots / space.chart.slopes(means).T[..., None]
+    prior = space.coordinates(prior_draws)
+    limits = np.maximum(
+        np.sqrt(((prior - means[:, main, None]) ** 2).mean(axis=1)), np.linalg.norm(roots, axis=2).max(axis=0)
+    )
+    if kept.all() or len(found) > 12:
+        densities = space.log_density(means)
+    else:
+        fits = [fit_summit(space.log_density, mean, root, limits) for mean, root in zip(means.T, roots, strict=True)]
+        summit, densities, roots = (np.array(part) for part in zip(*fits, strict=True))
+        means = summit.T
+    basins = Mixture(found.weights, means.T, roots)
+    check_ridges(space, basins.means[main], basins.roots[main])
+    log_masses = np.maximum(densities + basins.log_volumes, np.max(densities + basins.log_volumes) - 2 * NEGLIGIBLE)
+    proper = np.array([density.proper for density in target.marginal_priors])
+    centre = np.where(proper, prior.mean(axis=1), means[:, main])
+    extent = np.where(proper, prior.std(axis=1), 3 * np.linalg.norm(roots, axis=2).max(axis=0) + np.ptp(means, axis=1))
+    extent = np.where(space.chart.kinds == LINEAR, extent, np.minimum(extent, 3.0))
+    broad = Mixture(np.ones(1), centre[None], np.diag(extent)[None])
+    return Survey(
+        space, Mixture(normalised(log_masses), basins.means, roots), broad, log_sum(log_masses), smooth, rounds
+    )

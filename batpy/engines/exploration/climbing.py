@@ -1,0 +1,141 @@
+"""Many quasi-Newton climbs side by side, and the Gaussian that fits a summit.
+
+Both take differences over steps that follow the local width, so no scale needs to be known.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from batpy.core.arrays import Array
+
+Height = Callable[[Array], Array]  # of y[parameter, point]
+
+_TRIED_LENGTHS = np.array([0.04, 0.3, 1.0, 2.5])
+_STEP_IN_WIDTHS = 0.02
+_SETTLED = 0.01  # gain in height
+_STENCIL = 0.8  # widths
+
+
+class Climbs(NamedTuple):
+    """Where climbs ended, as `y[parameter, climb]`, with rough covariances `[climb, parameter, parameter]`."""
+
+    y: Array
+    heights: Array
+    covariances: Array
+    settled: Array
+
+
+def climb(height: Height, starts: Array, widths: Array) -> Climbs:
+    """BFGS from each of `starts[parameter, climb]`. `widths` bounds the scale of each parameter."""
+    size, count = starts.shape
+    ends, end_heights = starts.T.copy(), height(starts)
+    covariances, settled = np.tile(np.diag(widths**2), (count, 1, 1)), np.zeros(count, bool)
+    active = np.flatnonzero(end_heights > -np.inf)
+    y, level, inverse = ends[active], end_heights[active], covariances[active]
+    steps, radius = np.tile(1e-3 * widths, (len(active), 1)), np.ones(len(active))
+    quiet, move, old_slope = np.zeros(len(active), int), np.zeros_like(y), np.zeros_like(y)
+    for _ in range(60 + 6 * size):
+        if not len(active):
+            break
+        slope, scales = _differences(height, y, level, steps, widths)
+        steps = np.maximum(np.clip(_STEP_IN_WIDTHS * scales, 1e-3 * steps, 30 * steps), 1e-15 * np.abs(y))
+        inverse = _updated(inverse, move, old_slope - slope, scales)
+        direction = (inverse @ slope[..., None])[..., 0]
+        promise = np.vecdot(direction, slope)
+        direction *= np.minimum(1.0, radius / np.maximum(np.abs(direction / widths).max(axis=1), 1e-300))[:, None]
+        tried = y[:, None] + _TRIED_LENGTHS[:, None] * direction[:, None]
+        levels = height(tried.reshape(-1, size).T).reshape(len(y), -1)
+        gain = levels.max(axis=1) - level
+        move = np.where(gain > 0, _TRIED_LENGTHS[levels.argmax(axis=1)], 0.0)[:, None] * direction
+        length = np.abs(np.where(gain[:, None] > 0, move, 0.002 * direction) / widths).max(axis=1)
+        radius = np.clip(np.where(gain > 0, np.maximum(radius, length), length), 1e-300, 3.0)
+        y, level, old_slope = y + move, level + np.maximum(gain, 0.0), slope
+        quiet = np.where(gain < _SETTLED, quiet + np.where(promise < 2 * _SETTLED, 3, 1), 0)
+        ends[active], end_heights[active] = y, level
+        if (done := quiet >= 5).any():
+            covariances[active[done]], settled[active[done]] = inverse[done], promise[done] < 1
+            parts = (active, y, level, inverse, steps, radius, quiet, move, old_slope)
+            active, y, level, inverse, steps, radius, quiet, move, old_slope = (part[~done] for part in parts)
+    covariances[active] = inverse
+    return Climbs(ends.T, end_heights, covariances, settled)
+
+
+def _differences(height: Height, y: Array, level: Array, steps: Array, widths: Array) -> tuple[Array, Array]:
+    """The gradient, and the distance along each axis over which the height changes its slope by about 1."""
+    count, size = y.shape
+    stencil = np.empty((size, 2, count, size))
+    stencil[:] = y.T[:, None, :, None]
+    axes = np.arange(size)
+    stencil[axes, 0, :, axes] += steps.T
+    stencil[axes, 1, :, axes] -= steps.T
+    up, down = height(stencil.reshape(size, -1)).reshape(2, count, size) - level[:, None]
+    walled = np.isinf(up) | np.isinf(down)
+    # At a wall, use the open side, and only to move away from it.
+    slope = np.where(walled, np.fmax(up, 0) - np.fmax(down, 0), 0.5 * (up - down)) / steps
+    bend = np.where(walled, np.abs(slope * steps) ** 2 + 1e-2, np.abs(up + down))
+    scales = steps / np.sqrt(np.maximum(bend, 1e-300))
+    # Far down a slope rounding hides the bend, unless the steps stay long.
+    return np.nan_to_num(slope), np.minimum(scales * np.sqrt(1 + 1e-9 * np.abs(level))[:, None], widths)
+
+
+def _updated(inverse: Array, move: Array, change: Array, scales: Array) -> Array:
+    """The BFGS update. Where there was no move, or the surface curved the wrong way, start again from the axes."""
+    curvature = np.vecdot(move, change)
+    image = (inverse @ change[..., None])[..., 0]
+    half = (0.5 * (1 + np.vecdot(change, image) / curvature)[:, None] * move - image) / curvature[:, None]
+    outer = half[:, :, None] * move[:, None, :]
+    updated = inverse + outer + outer.swapaxes(1, 2)
+    fresh = ~(
+        (curvature > 0) & (np.diagonal(updated, axis1=1, axis2=2) > 0).all(axis=1) & np.isfinite(half).all(axis=1)
+    )
+    updated[fresh] = scales[fresh, None] ** 2 * np.eye(move.shape[1])
+    return updated
+
+
+def root_of(covariance: Array) -> Array:
+    """A matrix L with L L' = `covariance`, even if that is badly scaled or not quite positive."""
+    widths = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
+    values, vectors = np.linalg.eigh(np.nan_to_num(covariance / widths / widths[:, None]))
+    return widths[:, None] * vectors * np.sqrt(np.maximum(np.abs(values), 1e-15))
+
+
+def fit_summit(height: Height, y: Array, root: Array, widths: Array) -> tuple[Array, float, Array]:
+    """Newton's method from `y`: the summit, its height, and the root of the covariance that fits there.
+
+    The curvature is measured over most of a width, so kinks and flat tops get a fair one. `root` is a
+    first guess, and no direction grows beyond `widths`.
+    """
+    size = len(y)
+    first, second = np.triu_indices(size, 1)
+    axes = np.eye(size)
+    offsets = _STENCIL * np.hstack([axes, np.sqrt(0.5) * (axes[:, first] + axes[:, second])])
+    level = float(height(y[:, None])[0])
+    for _ in range(12):
+        spokes = root @ offsets
+        up, down = (height(y[:, None] + sign * spokes) - level for sign in (1, -1))
+        blocked = np.isinf(up) & np.isinf(down)
+        if blocked.any():
+            root = root * np.where(blocked[:size], 0.2, 1.0 if blocked[:size].any() else 0.6)
+            continue
+        up, down = np.where(np.isinf(up), -np.abs(down) - 0.3, up), np.where(np.isinf(down), -np.abs(up) - 0.3, down)
+        bends = -(up + down) / _STENCIL**2
+        if bends[:size].max() > 100:  # too wide for the mixed terms to mean anything
+            root = root / np.clip(np.sqrt(np.abs(bends[:size])), 1.0, 30.0)
+            continue
+        hessian = np.diag(bends[:size])
+        hessian[first, second] = hessian[second, first] = bends[size:] - 0.5 * (bends[first] + bends[second])
+        values, vectors = np.linalg.eigh(hessian)
+        longest = np.linalg.norm(root @ vectors / widths[:, None], axis=0)
+        values = np.maximum(np.clip(np.abs(values), 1e-2, 1e3), longest**2 / size)
+        move = root @ vectors @ ((up - down)[:size] @ vectors / (2 * _STENCIL * values))
+        root = root @ vectors / np.sqrt(values)
+        tried = y[:, None] + move[:, None] * _TRIED_LENGTHS
+        levels = height(tried)
+        gain = levels.max() - level
+        if gain > 0:
+            y, level = tried[:, levels.argmax()], float(levels.max())
+        if gain < 0.1 and np.all(np.abs(np.log(values)) < 1.0):
+            break
+    return y, level, root

@@ -1,0 +1,1 @@
+"""The numba evaluator. Importing its modules imports numba."""

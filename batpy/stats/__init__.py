@@ -1,0 +1,1 @@
+"""Statistics of draws and weights, as pure functions of arrays."""
