@@ -5,6 +5,7 @@ import functools
 import importlib
 import inspect
 from collections.abc import Callable, Iterable
+from numbers import Real
 from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
@@ -20,6 +21,12 @@ class BatpyError(Exception):
 
 class ModelError(BatpyError):
     """The model, or what was asked of it, cannot work as written."""
+
+
+class UnknownName(ModelError, KeyError):
+    """A name that a model or a result does not have. As a `KeyError`, it lets `in` and `get` work."""
+
+    __str__ = ModelError.__str__
 
 
 class DataError(BatpyError):
@@ -51,6 +58,13 @@ def check_choice(kind: str, name: object, known: Iterable[str]) -> None:
     names = list(known)
     if not isinstance(name, str) or name not in names:
         raise ModelError(unknown(kind, name, names))
+
+
+def whole_number(name: str, value: Any) -> int:
+    """The option `name` as a positive count. 1e5 is as good as 100_000."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 1 <= float(value) < 2**62 or value % 1:
+        raise ModelError(f"{name} must be a whole number of at least 1, but got {value!r}.")
+    return int(float(value))
 
 
 def suggests_options(function: Callable[P, R]) -> Callable[P, R]:

@@ -77,11 +77,12 @@ class AutoEvaluator:
         self._saving_if_compiled = 0.0
         self._audit_credit = 0.0
         self._best = -np.inf
+        self.watch: Callable[[], None] = lambda: None  # called now and then while points are evaluated
 
     @property
     def calls(self) -> int:
-        """The number of points evaluated so far, not counting repeats for the audit."""
-        return self._points.total()
+        """The number of points evaluated so far, the audit's repeats included."""
+        return self._plain.calls + self._points.total() - self._points[self._plain.name]
 
     @property
     def cost(self) -> float:
@@ -91,7 +92,7 @@ class AutoEvaluator:
     @property
     def description(self) -> str:
         """The method that ran most points, and why a faster one could not."""
-        used = max(self._points, key=self._points.__getitem__, default=self._plain.name)
+        used = max((method.name for method in self._methods), key=self._points.__getitem__)
         reasons = [f"not {name}, because {reason}" for name, reason in self._refusals.items()]
         return f"{used} ({'; '.join(reasons)})" if reasons else used
 
@@ -110,6 +111,7 @@ class AutoEvaluator:
                 values = self._mend(columns, values)
                 self._audit(method, columns, values, method.seconds(count))
         self._points[method.name] += count
+        self.watch()
         return values
 
     def pointwise(self, calls: int) -> tuple[Callable[[Array], float], bool]:
@@ -130,6 +132,7 @@ class AutoEvaluator:
         return plain, False
 
     def verify(self, points: Array, values: Array, calls: int) -> None:
+        self.watch()
         if self._compiled is None or not len(points):
             return
         self._points[_NUMBA] += calls
@@ -265,6 +268,6 @@ class AutoEvaluator:
     def _drop(self, method: Method, reason: str) -> None:
         self._methods.remove(method)
         self._refusals[method.name] = reason
-        self._points[self._plain.name] += self._points.pop(method.name, 0)
+        self._points["abandoned"] += self._points.pop(method.name, 0)
         if method is self._compiled:
             self._compiled = None

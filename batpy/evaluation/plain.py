@@ -23,6 +23,7 @@ class PlainLoop:
     def __init__(self, function: Callable[[Array], Any], layout: Layout, role: str, finite: bool = False) -> None:
         self.function, self.layout, self.role, self.finite = function, layout, role, finite
         self.seconds_per_point = 0.0
+        self.calls = 0
 
     def seconds(self, count: int) -> float:
         return count * self.seconds_per_point
@@ -32,6 +33,7 @@ class PlainLoop:
 
     def at(self, params: Array) -> float:
         """The checked value at one point. The function gets a copy, which it may change."""
+        self.calls += 1
         try:
             value = self.function(params.copy())
         except BaseException as error:

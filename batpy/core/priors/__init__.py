@@ -1,17 +1,4 @@
-"""One-dimensional priors, public as `batpy.priors`.
-
-Wherever a prior is expected, a frozen `scipy.stats` distribution works too. `add_parameter` cuts
-the prior to the parameter's range and renormalises it there.
-
-| Prior | For |
-|---|---|
-| `Flat` | no preference inside the range; the default |
-| `LogUniform` | a scale of unknown magnitude |
-| `SplitNormal` | a measurement with asymmetric errors |
-| `Mixture` | a weighted sum of other priors |
-| `Histogram`, `Table` | a published distribution, binned or as a curve |
-| `Function` | any formula, normalised or not |
-"""
+"""One-dimensional priors. `batpy.priors` makes them public."""
 
 from batpy.core.priors.base import Density, Prior
 from batpy.core.priors.closed import Flat, LogUniform, SplitNormal

@@ -35,7 +35,7 @@ class Block(Frozen):
 class PreRun(Frozen):
     """The course of a pre-run, one row for each of its rounds.
 
-    `calls` counts iterations for a random walk, and likelihood calls for the learned proposal. `r_values` and
+    `calls` counts the work so far in `unit`: iterations, or likelihood calls. `r_values` and
     `efficiencies` are `[round, parameter]`, with NaN for what a round did not measure. `failed` lists the
     parameters that kept it from converging. `block` holds its steps, if they were asked for or it failed.
     """
@@ -45,6 +45,7 @@ class PreRun(Frozen):
     efficiencies: Array
     failed: tuple[int, ...] = ()
     block: Block | None = None
+    unit: str = "iterations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,7 @@ class Start(Frozen):
 
     kernel: "Kernel"
     state: Array
+    chains: int
     time: float
     pre_run: PreRun
 

@@ -69,9 +69,9 @@ class Position(Frozen):
     restarts: int = 0
 
 
-def first_position(start: Start, goal: Goal, chains: int) -> Position:
+def first_position(start: Start, goal: Goal) -> Position:
     """The position after a pre-run, with the first check where the goal is expected to be met."""
-    expected = math.ceil((goal.ess or 0) * max(start.time, goal.lag) / chains)
+    expected = math.ceil((goal.ess or 0) * max(start.time, goal.lag) / start.chains)
     first_check = min(max(expected, _FIRST_CHECK * goal.lag), goal.max_iterations)
     return Position(start.kernel, start.state, goal.iterations or first_check)
 
@@ -114,7 +114,7 @@ class MainRun:
             weights = at.weights.add(block.log_weights)
             rng = stream(self._seed, _RECONSIDER_STREAM, at.block)
             if (start := at.kernel.reconsider(self._target, block, weights, rng)) is not None:
-                fresh = first_position(start, self._goal, block.points.shape[1])
+                fresh = first_position(start, self._goal)
                 self.position = dataclasses.replace(fresh, block=at.block + 1, restarts=at.restarts + 1)
                 self.record.clear()
                 return None

@@ -111,7 +111,7 @@ def _start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None, r
         steps = math.ceil(proposals / (chains * stride))
         kernel = Independence(space.chart, trial.proposal, steps, stride, trial.time, learner.planned_ess, relearned)
         starts = trial.sample.take(rng.permutation(resample(rng, normalised(trial.log_weights), chains)))
-        return Start(kernel, packed(starts), max(1.0, trial.time / stride), _course(learner, rounds))
+        return Start(kernel, packed(starts), chains, max(1.0, trial.time / stride), _course(learner, rounds))
     return _local_start(learner, trial, rounds, chains)
 
 
@@ -140,8 +140,9 @@ def _local_start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | N
         moves *= 2
     stride = int(np.clip(time / 3, 1, 500))
     kernel = Local(space.chart, walkers.mixture, walkers.length, max(4, 200 // stride), stride)
+    chains = chains or count
     return Start(
-        kernel, packed(sample.take(np.arange(chains or count))), min(time / stride, 6.0), _course(learner, rounds)
+        kernel, packed(sample.take(np.arange(chains))), chains, min(time / stride, 6.0), _course(learner, rounds)
     )
 
 
@@ -149,4 +150,5 @@ def _course(learner: Learner, rounds: Rounds) -> PreRun:
     unmeasured = np.full(learner.space.size, np.nan)
     rows = [(calls, r_values, unmeasured) for calls, r_values in rounds]
     rows += [(calls, unmeasured, np.full(learner.space.size, acceptance)) for calls, acceptance in learner.trials]
-    return PreRun(*(np.array(column) for column in zip(*sorted(rows, key=lambda row: row[0]), strict=True)))  # type: ignore[arg-type]
+    calls, r_values, efficiencies = map(np.array, zip(*sorted(rows, key=lambda row: row[0]), strict=True))
+    return PreRun(calls, r_values, efficiencies, unit="likelihood calls")

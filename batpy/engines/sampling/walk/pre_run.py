@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, PreRun, Start
 from batpy.engines.sampling.walk.kernel import MULTIVARIATE, OWN, OwnProposal, Walk
@@ -35,6 +36,17 @@ class PreRunSettings:
     min_iterations: int = 0
     max_iterations: int | None = None
     widths: dict[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_efficiency < self.max_efficiency <= 1:
+            raise ModelError(
+                "The efficiencies must satisfy 0 <= min_efficiency < max_efficiency <= 1, "
+                f"but got {self.min_efficiency} and {self.max_efficiency}."
+            )
+        if not self.r_tolerance > 0:
+            raise ModelError(f"r_tolerance must be positive, but got {self.r_tolerance}.")
+        if self.window is not None and not (isinstance(self.window, int) and self.window >= 10):
+            raise ModelError(f"window must be a whole number of at least 10 iterations, but got {self.window!r}.")
 
 
 def first_kernel(
@@ -87,8 +99,8 @@ def pre_run(
         tuple(np.flatnonzero(failed).tolist()),
         kept,
     )
-    ess = min(effective_size(line / (np.abs(line).max() or 1.0)) for line in lines) if window >= 8 else 1.0
-    return Start(kernel, state, lines[0].size / ess, course)
+    ess = min(effective_size(line / (np.abs(line).max() or 1.0)) for line in lines)
+    return Start(kernel, state, len(state), lines[0].size / ess, course)
 
 
 def _on_lines(target: Target, points: Array) -> Array:

@@ -1,0 +1,14 @@
+from . import logpdf as logpdf
+from . import priors as priors
+from .core.errors import BatpyError as BatpyError
+from .core.errors import ConvergenceError as ConvergenceError
+from .core.errors import DataError as DataError
+from .core.errors import ModelError as ModelError
+from .core.histogram import Histogram as Histogram
+from .core.table import Table as Table
+from .engines.sampling.walk.pre_run import PreRunSettings as PreRunSettings
+from .model.base import BCModel as BCModel
+from .model.proposals import Proposal as Proposal
+from .results.marginal import Marginal as Marginal
+from .results.marginal2d import Marginal2D as Marginal2D
+from .results.posterior import Posterior as Posterior

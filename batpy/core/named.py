@@ -1,0 +1,36 @@
+"""Numbers or arrays that are looked up by a variable's name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from batpy.core.arrays import Array, Frozen
+from batpy.core.errors import UnknownName, unknown
+
+
+def index_of(name: object, names: Sequence[str], kind: str = "variable") -> int:
+    """The position of `name`, or else an error that suggests the nearest name."""
+    if not isinstance(name, str) or name not in names:
+        raise UnknownName(unknown(kind, name, names))
+    return names.index(name)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Named(Frozen, Mapping[str, Any]):
+    """A read-only mapping from `names[i]` to `array[i]`."""
+
+    names: tuple[str, ...]
+    array: Array
+
+    def __getitem__(self, name: str) -> Any:
+        item = self.array[index_of(name, self.names)]
+        return item if item.ndim else item.item()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))

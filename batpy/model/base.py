@@ -1,0 +1,16 @@
+"""`BCModel`: a definition with its verbs."""
+
+from batpy.model.definition import Definition
+from batpy.model.prior_sampling import sample_prior
+from batpy.model.sampling import sample
+
+
+class BCModel(Definition):
+    """The base of all models. A subclass adds its parameters and defines `log_likelihood`.
+
+    A model describes a problem and stores no results: each verb looks at the model as it is then, and returns
+    a frozen value.
+    """
+
+    sample = sample
+    sample_prior = sample_prior

@@ -1,0 +1,147 @@
+"""The posterior of one variable."""
+
+import functools
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
+from batpy.core.formatting import percent, rounded, with_error
+from batpy.core.histogram import Histogram
+from batpy.core.table import Table
+from batpy.core.variables import Variable
+from batpy.results.result import Result
+from batpy.stats.shape import Piece, Shape
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
+_LISTED_QUANTILES = (0.05, 0.10, 0.16, 0.84, 0.90, 0.95)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Marginal(Result):
+    """One variable's posterior. Quantiles, modes and intervals come from the draws, never from the bins.
+
+    A periodic variable is laid out around its peak, so an interval may reach past a limit of its range, and
+    `mean` is the mean direction. `mean_error` is the Monte Carlo error of `mean`.
+    """
+
+    variable: Variable
+    mean: float
+    std: float
+    mean_error: float
+    shape: Shape
+    histogram: Histogram
+
+    @property
+    def name(self) -> str:
+        return self.variable.name
+
+    @property
+    def median(self) -> float:
+        return self.quantile(0.5)
+
+    @functools.cached_property
+    def mode(self) -> float:
+        """Where the marginal density is highest."""
+        return self.median if self._constant else float(self.shape.mode)
+
+    def quantile(self, probability: Any) -> Any:
+        """The value with `probability` below it; an array for several."""
+        values = self.shape.quantile(checked_probabilities(probability))
+        return values if np.ndim(values) else float(values)
+
+    def quantile_error(self, probability: float) -> float:
+        """The Monte Carlo error of a quantile or a limit."""
+        spread = math.sqrt(float(checked_probabilities(probability)) * (1 - probability) / self.shape.ess)
+        return 0.25 * float(np.ptp(self.shape.quantile(probability + 2 * spread * np.array([-1, 1]))))
+
+    def cdf(self, x: Any) -> Any:
+        """The probability that the variable lies below `x`."""
+        return self.shape.cdf(x)
+
+    def upper_limit(self, level: float = 0.95) -> float:
+        """The value with `level` of the probability below it."""
+        return self.quantile(checked_level(level))
+
+    def lower_limit(self, level: float = 0.95) -> float:
+        """The value with `level` of the probability above it."""
+        return self.quantile(1 - checked_level(level))
+
+    def central_interval(self, level: float = ONE_SIGMA) -> tuple[float, float]:
+        """The interval that holds `level`, with equal probability on both sides of it."""
+        tail = 0.5 * (1 - checked_level(level))
+        return self.quantile(tail), self.quantile(1 - tail)
+
+    def smallest_intervals(self, level: float = ONE_SIGMA) -> list[tuple[float, float]]:
+        """The shortest set of intervals that holds `level`: one for each peak that reaches into it."""
+        return [(piece.low, piece.high) for piece in self.smallest_pieces(level)]
+
+    def smallest_pieces(self, level: float = ONE_SIGMA) -> list[Piece]:
+        """The smallest intervals, each with its mass, its local mode and the density there."""
+        level = checked_level(level)
+        if self._constant:
+            return [Piece(self.median, self.median, level, self.median, math.inf)]
+        return [Piece(*map(float, piece)) for piece in self.shape.smallest(level)]
+
+    def plot(self, **options: Any) -> Any:
+        """Draw the marginal with its bands, and return the axes."""
+        from batpy.results.plots import plot_marginal
+
+        return plot_marginal(self, **options)
+
+    @property
+    def _constant(self) -> bool:
+        return bool(self.shape.values[0] == self.shape.values[-1])
+
+    def summary(self, level: float = ONE_SIGMA) -> str:
+        """Moments, quantiles, and the central and smallest intervals at `level`, as text."""
+        unit = f" [{self.variable.unit}]" if self.variable.unit else ""
+        if self._constant:
+            return f"{self.name}{unit}\n  always {self.median:.10g}"
+        low, high = self.central_interval(level)
+        pieces = self.smallest_pieces(level)
+        scale = min([self.std, *(0.5 * (piece.high - piece.low) for piece in pieces if piece.high > piece.low)])
+        median, up, down, mode, *quantiles = rounded(
+            [self.median, high - self.median, self.median - low, self.mode, *self.quantile(_LISTED_QUANTILES)], scale
+        )
+        rows = [
+            ("mean +- sd", with_error(self.mean, self.std)),
+            ("Monte Carlo error of the mean", f"{self.mean_error:.2g}"),
+            (f"median, central {percent(level)}", f"{median} +{up} -{down}"),
+            ("marginal mode", mode),
+            *((f"{percent(p)} quantile", text) for p, text in zip(_LISTED_QUANTILES, quantiles, strict=True)),
+        ]
+        top = max(piece.density for piece in pieces)
+        for piece in pieces:
+            start, end, peak = rounded([piece.low, piece.high, piece.mode], scale)
+            height = 1.0 if piece.density == top else piece.density / top
+            details = f"local mode {peak}, relative height {height:.2f}, relative area {piece.mass / level:.2f}"
+            rows.append((f"smallest {percent(level)}" if piece is pieces[0] else "", f"[{start}, {end}]  {details}"))
+        return "\n".join([f"{self.name}{unit}", *(f"  {label:<31}{text}" for label, text in rows)])
+
+    def to_table(self) -> Table:
+        low, high = self.central_interval()
+        numbers = {"mean": self.mean, "std": self.std, "median": self.median, "low": low, "high": high}
+        row = {"name": self.name, "unit": self.variable.unit, **numbers, "mode": self.mode}
+        return Table({name: [value] for name, value in row.items()})
+
+    def __repr__(self) -> str:
+        return f"<Marginal {self.name!r}: {with_error(self.mean, self.std)}>"
+
+
+def checked_level(level: Any) -> float:
+    """A probability strictly between 0 and 1."""
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise ModelError(f"A level must lie between 0 and 1, such as 0.95 for 95%, but got {level!r}.")
+    return float(level)
+
+
+def checked_probabilities(probability: Any) -> Array:
+    values = np.asarray(probability)
+    if values.dtype.kind not in "fiu" or not np.all((values >= 0) & (values <= 1)):
+        raise ModelError(f"A probability must lie in [0, 1], such as 0.9 for 90%, but got {probability!r}.")
+    return values
