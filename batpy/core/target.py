@@ -122,7 +122,7 @@ def _spread(rng: np.random.Generator, count: int, prior: Density) -> Array:
     return distance * rng.choice([-1.0, 1.0], count)
 
 
-def _where(wanted: Array, function: Callable[[Array], Any], columns: Array) -> Array:
+def _where(wanted: Any, function: Callable[[Array], Any], columns: Array) -> Array:
     if wanted.all():
         return function(columns.T)
     values = np.full(len(wanted), -np.inf)

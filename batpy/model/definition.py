@@ -1,5 +1,6 @@
 """The part of a model that describes the problem: parameters, priors, observables and the hooks to override."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
@@ -141,6 +142,20 @@ class Definition:
     def simulate(self, params: Array, rng: np.random.Generator) -> Any:
         """Data drawn from the model at `params`. Optional: p-values from toys and ensemble tests need it."""
         raise ModelError(f"{type(self).__name__} cannot simulate data. Define simulate(self, params, rng) in it.")
+
+    def with_data(self, data: Any) -> Self:
+        """A copy of the model that holds `data`, as `simulate` returns it, in place of `self.data`.
+
+        Override it if the likelihood reads its data from anywhere else.
+        """
+        if not hasattr(self, "data"):
+            raise ModelError(
+                f"{type(self).__name__} has no attribute `data` to put simulated data in. Keep the data in "
+                "self.data, or define with_data(self, data) to return a model that holds them."
+            )
+        twin: Any = copy.copy(self)
+        twin.data = data
+        return twin
 
     def __copy__(self) -> Self:
         """A model that shares the data, but whose parameters can be changed by themselves."""

@@ -9,7 +9,7 @@ The smoothing only places an interval: its ends are quantiles, so its mass is ex
 import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -49,10 +49,10 @@ class Shape(Frozen):
     lower: float = -math.inf
     upper: float = math.inf
 
-    def quantile(self, probability: Array | float) -> Array:
+    def quantile(self, probability: Array | float) -> Any:
         return np.interp(probability, self.cumulative, self.values)
 
-    def cdf(self, x: Array | float) -> Array:
+    def cdf(self, x: Array | float) -> Any:
         return np.interp(x, self.values, self.cumulative)
 
     @functools.cached_property

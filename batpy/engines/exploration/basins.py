@@ -165,7 +165,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         if lonely:
             starts = np.hstack([starts, _starts(target, rng, min(climbs * (1 + lonely), 16 * climbs), None)])
         news = starts.size > 0 and summits.add_climbs(
-            space.coordinates(starts), rng.integers(EXPLORATIONS, size=starts.shape[1])
+            space.coordinates(starts), rng.integers(EXPLORATIONS, size=(starts.shape[1],))
         )
         rounds.append((target.log_likelihood.calls, summits.r_values()))
         if not news or summits.crowded:

@@ -152,7 +152,7 @@ class Space:
         return self.evaluate(y).log_density
 
     def height(self, y: Array) -> Array:
-        """What the climbs maximise: the log density, less the Jacobian of `SINH`, which would split a wide peak in two."""
+        """What climbs maximise: the log density less the Jacobian of `SINH`, which would split a wide peak."""
         rows = self.chart.kinds == SINH
         if not rows.any():
             return self.log_density(y)

@@ -4,7 +4,7 @@ Both take differences over steps that follow the local width, so no scale needs 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def climb(height: Height, starts: Array, widths: Array) -> Climbs:
         ends[active], end_heights[active] = y, level
         if (done := quiet >= 5).any():
             covariances[active[done]], settled[active[done]] = inverse[done], promise[done] < 1
-            parts = (active, y, level, inverse, steps, radius, quiet, move, old_slope)
+            parts: tuple[Any, ...] = (active, y, level, inverse, steps, radius, quiet, move, old_slope)
             active, y, level, inverse, steps, radius, quiet, move, old_slope = (part[~done] for part in parts)
     covariances[active] = inverse
     return Climbs(ends.T, end_heights, covariances, settled)

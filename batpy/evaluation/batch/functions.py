@@ -34,6 +34,7 @@ def _along_axis(function: Callable[..., Any], default: int | None, values: Any, 
     return result_of(function(batch.data, *arguments, axis=axis, **options), [batch])
 
 
+_function: Any
 for _function in (np.sum, np.prod, np.mean, np.std, np.var, np.max, np.min, np.amax, np.amin, np.any, np.all):
     FUNCTIONS[_function] = functools.partial(reduction, _function)
 for _function in (np.nansum, np.count_nonzero, np.median, np.ptp):

@@ -27,7 +27,7 @@ class BatchedFunction:
         self.work = Work()
 
     def run(self, columns: Array, arguments: Callable[[Batch], tuple[Any, ...]]) -> Array:
-        """The results `[..., point]` for `columns[parameter, point]`. `arguments` makes the call from the parameters."""
+        """The results `[..., point]` for `columns[parameter, point]`. `arguments` makes the call from those."""
         trace = Trace()
         try:
             result = lift(self._function(*arguments(Batch(np.array(columns, order="C"), trace)))).data

@@ -70,7 +70,7 @@ class Shadows:
 
     def _function(self, function: FunctionType) -> FunctionType:
         cells = {name: CellType() for name in function.__code__.co_freevars}
-        scope = {"__builtins__": self._builtins, "__name__": function.__module__}
+        scope: dict[str, Any] = {"__builtins__": self._builtins, "__name__": function.__module__}
         scope["__package__"] = function.__globals__.get("__package__")
         shadow = FunctionType(function.__code__, scope, function.__name__, None, tuple(cells.values()))
         self._remember(function, shadow)
@@ -83,7 +83,7 @@ class Shadows:
         return shadow
 
     def _object(self, value: Any) -> Any:
-        kind = type(value)
+        kind: Any = type(value)
 
         def attribute(this: Any, name: str) -> Any:
             found = kind.__getattribute__(this, name)
@@ -93,7 +93,7 @@ class Shadows:
         if callable(value):
             members["__call__"] = self.of(kind.__call__)
         try:
-            shadow = object.__new__(type(kind.__name__, (kind,), members))
+            shadow: Any = object.__new__(type(kind.__name__, (kind,), members))
             vars(shadow).update(vars(value))
         except TypeError:  # slots, or a base class written in C
             return value

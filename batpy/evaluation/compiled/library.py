@@ -41,18 +41,21 @@ def _logsumexp(values: Any) -> Any:
 def _special_function(name: str, arguments: int) -> Any:
     """One of scipy.special's functions of real numbers, called through its C entry."""
     wanted = f'"double ({"double, " * arguments}int __pyx_skip_dispatch)"'
-    for entry, capsule in cython_special.__pyx_capi__.items():
-        if entry.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and wanted in repr(capsule):
-            address = get_cython_function_address("scipy.special.cython_special", entry)
-            call = ctypes.CFUNCTYPE(*[ctypes.c_double] * (arguments + 1), ctypes.c_int)(address)
-            forms: list[Callable[..., Any]] = [
-                lambda a: call(a, 0),
-                lambda a, b: call(a, b, 0),
-                lambda a, b, c: call(a, b, c, 0),
-            ]
-            if arguments <= len(forms):
-                return numba.vectorize([numba.float64(*[numba.float64] * arguments)])(forms[arguments - 1])
-    raise Unsupported(f"it uses scipy.special.{name}, which cannot be compiled")
+    entries = [
+        entry
+        for entry, capsule in cython_special.__pyx_capi__.items()
+        if entry.removeprefix("__pyx_fuse_").lstrip("0123456789_") == name and wanted in repr(capsule)
+    ]
+    if not entries or arguments > 3:
+        raise Unsupported(f"it uses scipy.special.{name}, which cannot be compiled")
+    address = get_cython_function_address("scipy.special.cython_special", entries[0])
+    call = ctypes.CFUNCTYPE(*[ctypes.c_double] * (arguments + 1), ctypes.c_int)(address)
+    forms: list[Callable[..., Any]] = [
+        lambda a: call(a, 0),
+        lambda a, b: call(a, b, 0),
+        lambda a, b, c: call(a, b, c, 0),
+    ]
+    return numba.vectorize([numba.float64(*[numba.float64] * arguments)])(forms[arguments - 1])
 
 
 def as_python_function(function: Any) -> Any:
@@ -73,7 +76,7 @@ def as_constant(value: Any) -> Any:
     """A value that numba can freeze into compiled code."""
     if value is np.where:
         return _where
-    if isinstance(value, np.ufunc) and getattr(special, value.__name__, None) is value:
+    if isinstance(value, np.ufunc) and value is getattr(special, value.__name__, 0):
         return _special_function(value.__name__, value.nin)
     if callable(value) or isinstance(value, int | float | complex | str | np.generic | ModuleType | range | None):
         return value
@@ -99,4 +102,4 @@ def _records(items: Any) -> Any:
     """Data points held as dicts or small objects, as a structured array, which numba reads in both ways."""
     rows = [_fields(item) for item in items]
     columns = {name: np.array([row[name] for row in rows]) for name, v in rows[0].items() if isinstance(v, Real)}
-    return np.rec.fromarrays(list(columns.values()), names=list(columns)).view(np.ndarray)
+    return np.rec.fromarrays(list(columns.values()), dtype=[(k, v.dtype) for k, v in columns.items()]).view(np.ndarray)

@@ -40,7 +40,7 @@ class Walkers:
     def move(self, rng: np.random.Generator, tune: bool = False) -> Array:
         """One step of every chain. Returns which moved."""
         mixture, (size, count) = self.mixture, self.sample.y.shape
-        jumps = rng.random(count) < _JUMP_SHARE
+        jumps = rng.random((count,)) < _JUMP_SHARE
         anywhere = np.cumsum(np.outer([1 - HEAVY_SHARE, HEAVY_SHARE], mixture.weights))
         terms = np.where(jumps, anywhere[:, None], self._terms)
         heavy, components = np.divmod((terms[:-1] < rng.random(count) * terms[-1]).sum(axis=0), len(mixture))

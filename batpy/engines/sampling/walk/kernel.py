@@ -49,7 +49,8 @@ class Walk(Kernel, Frozen):
             OWN: "the user's",
         }
         shapes = " and ".join(names.get(shape, shape) for shape in dict.fromkeys(self.shapes))
-        return f"random walk with {shapes} steps, {'all parameters at once' if self.together else 'one parameter at a time'}"
+        order = "all parameters at once" if self.together else "one parameter at a time"
+        return f"random walk with {shapes} steps, {order}"
 
     def advance(self, target: Target, state: Array, rng: np.random.Generator, steps_left: int) -> Block:
         moves = np.clip(_BLOCK_SECONDS / target.cost, *_MOVES_PER_BLOCK)

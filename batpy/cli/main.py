@@ -1,0 +1,36 @@
+"""The `batpy` command."""
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+from batpy.core.errors import BatpyError
+
+COMMANDS = {
+    "new": "create a project that runs as it is",
+    "fit": "fit a function to a graph, a histogram or an efficiency in a file",
+    "reconcile": "balance a table of material flows",
+    "show": "print the summary of a stored result",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    parser = argparse.ArgumentParser("batpy", description="Bayesian analysis from the shell.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, purpose in COMMANDS.items():
+        subparser = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        if words[:1] == [name]:  # importing the others would slow every command down
+            command = importlib.import_module(f"batpy.cli.{name}")
+            command.add_arguments(subparser)
+    options = parser.parse_args(words)
+    logging.basicConfig(format="%(message)s")
+    try:
+        command.run(options)
+    except (BatpyError, OSError) as error:
+        print(f"batpy {options.command}: {error}", file=sys.stderr)
+        return 1
+    return 0

@@ -1,0 +1,1 @@
+"""Ready-made models that fit a function or templates to data."""

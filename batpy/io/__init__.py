@@ -1,0 +1,1 @@
+"""File formats, on arrays and `core` values."""

@@ -1,0 +1,1 @@
+"""Drawing with matplotlib, on arrays and `core` values."""

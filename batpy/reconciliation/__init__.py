@@ -1,0 +1,1 @@
+"""Measurements under constraints: data reconciliation, and kinematic and vertex fits."""
