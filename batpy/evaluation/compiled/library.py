@@ -76,7 +76,7 @@ def as_constant(value: Any) -> Any:
     """A value that numba can freeze into compiled code."""
     if value is np.where:
         return _where
-    if isinstance(value, np.ufunc) and value is getattr(special, value.__name__, 0):
+    if isinstance(value, np.ufunc) and id(value) == id(getattr(special, value.__name__, None)):
         return _special_function(value.__name__, value.nin)
     if callable(value) or isinstance(value, int | float | complex | str | np.generic | ModuleType | range | None):
         return value

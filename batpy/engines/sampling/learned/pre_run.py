@@ -39,7 +39,7 @@ def pre_run(
     """A kernel for about `planned_ess` effective draws. Without `chains`, local moves take as many as suits them."""
     with np.errstate(all="ignore"):
         learner, trial, rounds = learn_proposal(target, rng, planned_ess, hints)
-        return _start(learner, trial, rounds, chains, relearned=0)
+        return independence_start(learner, trial, rounds, chains) or local_start(learner, trial, rounds, chains)
 
 
 def learn_proposal(
@@ -97,11 +97,15 @@ def relearn(space: Space, kernel: Independence, block: Block, rng: np.random.Gen
         learner.refit(grow=True)
         learner.add_peaks(heaviest.y[:, :1], float(np.median(log_weights)))
         trial = learner.learn(learner.attempt(2 * learner.first_count()))
-        chains = block.points.shape[1]
-        return _start(learner, trial, [], None if chains == DEFAULT_CHAINS else chains, kernel.relearned + 1)
+        chains = None if block.points.shape[1] == DEFAULT_CHAINS else block.points.shape[1]
+        start = independence_start(learner, trial, [], chains, kernel.relearned + 1)
+        return start or local_start(learner, trial, [], chains)
 
 
-def _start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None, relearned: int) -> Start:
+def independence_start(
+    learner: Learner, trial: Trial, rounds: Rounds, chains: int | None, relearned: int = 0
+) -> Start | None:
+    """The start of an independence sampler, or None if the trial shows that it would not serve."""
     space, rng = learner.space, learner.rng
     if trial.time < _LONGEST_TIME and trial.effective_draws > 50 and relearned <= _MOST_RELEARNINGS:
         chains = chains or DEFAULT_CHAINS
@@ -112,10 +116,10 @@ def _start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None, r
         kernel = Independence(space.chart, trial.proposal, steps, stride, trial.time, learner.planned_ess, relearned)
         starts = trial.sample.take(rng.permutation(resample(rng, normalised(trial.log_weights), chains)))
         return Start(kernel, packed(starts), chains, max(1.0, trial.time / stride), _course(learner, rounds))
-    return _local_start(learner, trial, rounds, chains)
+    return None
 
 
-def _local_start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None) -> Start:
+def local_start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None) -> Start:
     """Burn in many walkers, refitting the mixture to them, until they have run for many autocorrelation times."""
     space, rng = learner.space, learner.rng
     count = max(chains or 0, int(np.clip(3e-4 / space.cost, 16, min(128, max(16, learner.planned_ess / 60)))))
