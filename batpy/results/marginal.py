@@ -3,21 +3,18 @@
 import functools
 import math
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from batpy.core.arrays import Array
-from batpy.core.errors import ModelError
 from batpy.core.formatting import percent, rounded, with_error
 from batpy.core.histogram import Histogram
 from batpy.core.table import Table
 from batpy.core.variables import Variable
+from batpy.results.levels import ONE_SIGMA, checked_level, checked_probabilities
 from batpy.results.result import Result
 from batpy.stats.shape import Piece, Shape
 
-ONE_SIGMA = math.erf(math.sqrt(0.5))
 _LISTED_QUANTILES = (0.05, 0.10, 0.16, 0.84, 0.90, 0.95)
 
 
@@ -131,17 +128,3 @@ class Marginal(Result):
 
     def __repr__(self) -> str:
         return f"<Marginal {self.name!r}: {with_error(self.mean, self.std)}>"
-
-
-def checked_level(level: Any) -> float:
-    """A probability strictly between 0 and 1."""
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise ModelError(f"A level must lie between 0 and 1, such as 0.95 for 95%, but got {level!r}.")
-    return float(level)
-
-
-def checked_probabilities(probability: Any) -> Array:
-    values = np.asarray(probability)
-    if values.dtype.kind not in "fiu" or not np.all((values >= 0) & (values <= 1)):
-        raise ModelError(f"A probability must lie in [0, 1], such as 0.9 for 90%, but got {probability!r}.")
-    return values

@@ -91,6 +91,9 @@ class Shape(Frozen):
             open_to_the_right = end >= peak.end
         return pieces
 
+    def smallest_intervals(self, level: float) -> list[tuple[float, float]]:
+        return [piece[:2] for piece in self.smallest(level)]
+
     def edge(self, probability: float) -> float:
         """The quantile, or the limit where the draws run up against it."""
         value = float(self.quantile(probability))

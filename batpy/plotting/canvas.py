@@ -1,0 +1,113 @@
+"""Figures, axes and legends. Sizes follow the font size, so that layouts hold under any style."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+
+from batpy.core.errors import ModelError
+from batpy.core.variables import Variable
+from batpy.plotting import labels
+from batpy.plotting.ticks import whole_ticks
+
+LETTER_WIDTH = 0.62  # in units of the font size
+_LEGEND_STYLE: dict[str, Any] = {"fontsize": "small", "frameon": False, "columnspacing": 1.2, "handlelength": 1.6}
+
+Entries = Sequence[tuple[Artist, str]]
+"""What a legend lists: artists, each with its text."""
+
+
+def font_size() -> float:
+    """The size of the current style's axis or tick labels, whichever is larger, in inches."""
+    sizes = (matplotlib.rcParams[key] for key in ("font.size", "axes.labelsize", "xtick.labelsize"))
+    return max(FontProperties(size=size).get_size_in_points() for size in sizes) / 72
+
+
+def new_figure(width: float, height: float, layout: str = "constrained") -> Figure:
+    """A figure whose size is given in units of the font size."""
+    return pyplot.figure(figsize=(width * font_size(), height * font_size()), layout=layout)
+
+
+def one_axes(ax: Axes | None, size: tuple[float, float] = (42, 31)) -> Axes:
+    """`ax`, or else the axes of a new figure of `size` font sizes."""
+    if ax is None:
+        return new_figure(*size).add_subplot()
+    if not isinstance(ax, Axes):
+        raise ModelError(f"ax must be one matplotlib Axes, but got {type(ax).__name__}.")
+    return ax
+
+
+def panels(ax: Any, count: int, size: tuple[float, float] = (21, 15), columns: int | None = None) -> list[Axes]:
+    """`count` axes: those of `ax`, or else a grid in a new figure, each of `size` font sizes."""
+    if ax is not None:
+        given = list(np.ravel(ax))
+        if len(given) < count or not all(isinstance(each, Axes) for each in given):
+            raise ModelError(f"This plot has {count} panels, so ax must hold as many matplotlib Axes.")
+        return given[:count]
+    columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
+    rows = math.ceil(count / columns)
+    figure = new_figure(max(columns * size[0], 36), max(rows * size[1], 22 if count == 1 else 0) + 2)
+    grid = figure.add_gridspec(rows, columns)
+    return [figure.add_subplot(grid[index]) for index in range(count)]
+
+
+def figure_of(drawn: Any) -> Figure:
+    """The whole figure of what a plot function returned: a figure, axes, or several axes."""
+    first = np.ravel(drawn)[0]
+    while first.figure is not first:
+        first = first.figure
+    return first
+
+
+def label_axis(ax: Axes, which: str, variable: Variable) -> None:
+    """Give the "x" or "y" axis the variable's label and unit, wrapped to its length, and ticks that fit."""
+    axis, length = (ax.xaxis, ax.bbox.width) if which == "x" else (ax.yaxis, ax.bbox.height)
+    letters = length * 72 / ax.figure.dpi / (LETTER_WIDTH * float(axis.label.get_fontsize()))
+    axis.set_label_text(labels.title(variable, max(int(letters), 12)))
+    whole_ticks(axis)
+
+
+def legend_above_data(ax: Axes, entries: Entries | None = None) -> None:
+    """Put a legend at the top of the frame, and raise the frame's upper limit so that it covers nothing.
+
+    Without `entries` it lists the artists that have labels.
+    """
+    handles, texts = ax.get_legend_handles_labels() if entries is None else _unzipped(entries)
+    if not handles:
+        return
+    for columns in range(min(len(handles), 2 if len(handles) == 4 else 3), 0, -1):
+        legend = ax.legend(handles, texts, loc="upper left", ncols=columns, **_LEGEND_STYLE)
+        box = legend.get_window_extent()
+        if box.x1 < ax.bbox.x1:
+            break
+    share = min((ax.bbox.y1 - box.y0) / ax.bbox.height, 0.6)
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(ax.get_ylim())
+    ax.set_ylim(*scale.inverted().transform([low, low + (high - low) / (1 - share)]))
+
+
+def legend_above_figure(figure: Figure, entries: Entries) -> None:
+    """Put one legend over all panels of a figure that has a constrained layout."""
+    handles, texts = _unzipped(entries)
+    longest = max(len(line) for text in texts for line in text.split("\n"))
+    columns = int(figure.get_figwidth() / font_size() / (0.85 * LETTER_WIDTH * longest + 3))
+    figure.legend(handles, texts, loc="outside upper center", ncols=max(1, min(columns, len(texts))), **_LEGEND_STYLE)
+
+
+def legend_for_panels(axes: Sequence[Axes], entries: Entries, own_figure: bool) -> None:
+    """One legend for several panels: over the figure if that was made for them, or else in the first."""
+    if own_figure:
+        legend_above_figure(figure_of(axes), entries)
+    else:
+        legend_above_data(axes[0], entries)
+
+
+def _unzipped(entries: Entries) -> tuple[list[Artist], list[str]]:
+    return [handle for handle, _ in entries], [text for _, text in entries]

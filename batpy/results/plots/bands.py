@@ -1,0 +1,52 @@
+"""The plot of a `Band`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from batpy.core.errors import suggests_options
+from batpy.plotting import labels
+from batpy.plotting.bands import fill_strands
+from batpy.plotting.canvas import legend_above_data, one_axes
+from batpy.plotting.colours import band_colours
+from batpy.plotting.ticks import whole_ticks
+from batpy.results.band import Band
+from batpy.results.levels import describe
+
+
+@suggests_options
+def band(
+    band: Band,
+    *,
+    ax: Axes | None = None,
+    colours: Any = None,
+    median: bool | None = None,
+    x_label: str | None = None,
+    y_label: str | None = None,
+    legend: bool = True,
+) -> Axes:
+    """Draw an uncertainty band at all its levels, and return the axes.
+
+    Args:
+        band: From `posterior.band` or `fit.band`.
+        ax: The axes to draw on. The band goes behind what they already show.
+        colours: A colour for its shades, a list with one for each level, or "bat" for green, yellow and red.
+        median: Whether to draw the median curve. By default a band that splits has none.
+        x_label: The label of the x axis; by default the axes keep theirs.
+        y_label: The same for the y axis.
+        legend: Whether to list all that is labelled on these axes.
+    """
+    fills, ax = band_colours(len(band.levels), colours), one_axes(ax)
+    for index, (level, pieces) in enumerate(zip(band.levels, band.pieces, strict=True)):
+        depth = 0.9 - 0.01 * index
+        fill_strands(ax, band.x, pieces, facecolor=fills[index], label=describe(band.kind, level), zorder=depth)
+    if median or (median is None and band.pieces.shape[2] == 1):
+        order = np.argsort(band.x)
+        ax.plot(band.x[order], band.median[order], color=ax.xaxis.label.get_color(), linewidth=1, label="median")
+    for axis, text, default in ((ax.xaxis, x_label, "x"), (ax.yaxis, y_label, "y")):
+        axis.set_label_text((axis.get_label_text() or default) if text is None else labels.label(text))
+        whole_ticks(axis)
+    if legend:
+        legend_above_data(ax)
+    return ax
