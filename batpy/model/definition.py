@@ -129,6 +129,20 @@ class Definition:
         """The log likelihood at each row of `points[n, parameter]`. Optional: batpy batches most code by itself."""
         return np.array([self.log_likelihood(point) for point in np.array(points, float)])
 
+    def log_likelihood_gradient(self, params: Array) -> Array:
+        """The derivatives of `log_likelihood` by all parameters, fixed ones included.
+
+        Optional: it speeds up models with many parameters, and JAX finds it for most code. A mistake in it costs
+        time, but cannot change the posterior.
+        """
+        if defines(self, "log_likelihood_gradient_batch"):
+            return self.log_likelihood_gradient_batch(np.asarray(params, float)[None])[0]
+        raise ModelError(f"{type(self).__name__} has no gradient. Define log_likelihood_gradient(self, params) in it.")
+
+    def log_likelihood_gradient_batch(self, points: Array) -> Array:
+        """The gradient `[n, parameter]` at each row of `points[n, parameter]`. Optional, like the one above."""
+        return np.array([self.log_likelihood_gradient(point) for point in np.array(points, float)])
+
     def log_prior(self, params: Array) -> float:
         """The log of the product of the free parameters' priors. Override it for a joint prior, normalised or not."""
         total: Any = 0.0
