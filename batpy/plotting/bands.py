@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
+from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from batpy.core.arrays import Array
 
 
-def fill_strands(ax: Axes, x: Array, intervals: Array, **style: Any) -> PathCollection:
+def fill_strands(ax: Axes, x: Array, intervals: Array, **style: Any) -> PathPatch:
     """Fill `intervals[x, piece, (low, high)]`, in which NaN pads the pieces that an x lacks."""
     order = np.argsort(x, kind="stable")
     outlines = [np.vstack([outline, outline[:1]]) for outline in _outlines(x[order], intervals[order])]
     path = Path.make_compound_path(*(Path(outline, closed=True) for outline in outlines))
-    collection = PathCollection([path], linewidth=0, **style)
-    ax.add_collection(collection, autolim=False)
+    patch = PathPatch(path, linewidth=0, **style)
+    ax.add_artist(patch)  # add_patch would visit the vertices one by one
     ax.update_datalim(path.vertices)
     ax.autoscale_view()
-    return collection
+    return patch
 
 
 def _outlines(x: Array, intervals: Array) -> Iterator[Array]:

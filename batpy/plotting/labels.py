@@ -48,10 +48,10 @@ def _lines(text: str, width: int) -> list[str]:
     """Breaks at spaces and underscores. Too long a text loses its middle, as names often differ in their ends."""
     words = re.findall(r"[^ _]*[ _]|[^ _]+", text)
     lines = [""]
-    for word in (part for word in words for part in textwrap.wrap(word, width, drop_whitespace=False)):
-        if len(lines[-1] + word.rstrip()) > width:
+    for piece in (part for word in words for part in textwrap.wrap(word, width, drop_whitespace=False)):
+        if len(lines[-1] + piece.rstrip()) > width:
             lines.append("")
-        lines[-1] += word
+        lines[-1] += piece
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = ["..." + "".join(lines[_MOST_LINES - 1 :])[3 - width :]]
     return [line.strip() for line in lines]

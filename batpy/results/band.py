@@ -105,7 +105,7 @@ def band_from_curves(x: Any, curves: Array, levels: Any = SIGMA_LEVELS, kind: st
     x, levels = checked_x(x), checked_levels(levels)
     if not (finite := np.isfinite(curves).all(axis=0)).all():
         raise ModelError(
-            f"The curve is not finite at x = {x[finite.argmin()]:g} for some draws. Leave out the x where it is not defined."
+            f"The curve is not finite at x = {x[finite.argmin()]:g} for some draws. Leave that x out."
         )
     ordered = np.sort(curves.T, axis=1)
     if kind == "smallest":
