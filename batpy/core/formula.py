@@ -24,7 +24,7 @@ DEEPEST_NESTING = 50
 FUNCTIONS: dict[str, np.ufunc] = {
     name: getattr(np, name)
     for name in "exp expm1 log log10 log2 log1p sqrt abs sign sin cos tan asin acos atan atan2 sinh cosh tanh "
-    "asinh acosh atanh hypot pow".split()
+    "asinh acosh atanh arcsin arccos arctan arctan2 hypot pow".split()
 } | {"min": np.minimum, "max": np.maximum, "erf": special.erf, "erfc": special.erfc}
 FUNCTIONS |= {"gamma": special.gamma, "lgamma": special.gammaln}
 

@@ -1,0 +1,36 @@
+"""What all fitters share: the verb `fit`."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.seeding import choose_seed
+from batpy.fitters.fit import Fit
+from batpy.model.base import BCModel
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+from batpy.results.posterior import Posterior
+
+
+class Fitter(BCModel, ABC):
+    """A model that knows its data well enough to test and to draw a fit to them."""
+
+    def fit(self, *, seed: Any = None, **options: Any) -> Fit:
+        """Sample the posterior, polish its mode and test the fit there. `options` are those of `sample`."""
+        seed = choose_seed(seed)
+        posterior = self.sample(seed=seed, **options)
+        mode = self.find_mode(seed=seed, start=posterior)
+        params = np.array([mode.values[name] for name in self._parameters])
+        # The result draws its curves later, and must not follow what is done to this model in between.
+        return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, params, seed))
+
+    @abstractmethod
+    def _goodness_of_fit(self, mode: Mode, params: Array, seed: int) -> PValue | None:
+        """The default p-value at the mode, whose parameters are `params`. None if no freedom is left to test."""
+
+    @abstractmethod
+    def _result(self, posterior: Posterior, mode: Mode, p_value: PValue | None) -> Fit:
+        """The `Fit` of this kind of fitter."""
