@@ -7,6 +7,7 @@ from .core.errors import BatpyError as BatpyError
 from .core.errors import ConvergenceError as ConvergenceError
 from .core.errors import DataError as DataError
 from .core.errors import ModelError as ModelError
+from .core.graph import Graph as Graph
 from .core.histogram import Histogram as Histogram
 from .core.table import Table as Table
 from .engines.sampling.walk.pre_run import PreRunSettings as PreRunSettings
@@ -29,9 +30,11 @@ from .reconciliation.flows import BCMaterialFlow as BCMaterialFlow
 from .reconciliation.kinematics import BCKinematicFit as BCKinematicFit
 from .reconciliation.model import BCReconciliation as BCReconciliation
 from .reconciliation.vertex import BCVertexFit as BCVertexFit
+from .results.band import Band as Band
 from .results.comparison import Comparison as Comparison
 from .results.evidence import Evidence as Evidence
 from .results.files import load as load
+from .results.impacts import Impacts as Impacts
 from .results.marginal import Marginal as Marginal
 from .results.marginal2d import Marginal2D as Marginal2D
 from .results.merging import merge as merge

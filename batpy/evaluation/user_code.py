@@ -28,7 +28,7 @@ class UserCode:
         if isinstance(value, SimpleNamespace):
             return True
         package = _package_of(value if isinstance(value, FunctionType | type) else type(value))
-        return package == self._package or not _is_library(package)
+        return package == self._package or not is_library(package)
 
     def state(self, value: Any) -> list[Any]:
         """A summary of the data that `value` can reach. It changes when a call counts, stores or appends."""
@@ -89,7 +89,7 @@ def _package_of(value: Any) -> str:
 
 
 @functools.cache
-def _is_library(package: str) -> bool:
+def is_library(package: str) -> bool:
     if package == "batpy" or package in sys.stdlib_module_names:
         return True
     file = getattr(sys.modules.get(package), "__file__", None) or ""

@@ -17,6 +17,8 @@ from batpy.core.arrays import Array
 FEWEST_DRAWS = 8
 _DIRECT_LAGS = 96  # up to here, dot products beat the Fourier transform
 _TAILS = (0.05, 0.95)
+_STRETCHES = 100
+_LONGEST_TIE = 1000  # as a share of the draws: one in so many
 
 
 class Diagnosis(NamedTuple):
@@ -39,32 +41,42 @@ def diagnose(chains: Array) -> Diagnosis:
     """The diagnosis of one variable. With fewer than `FEWEST_DRAWS` draws a chain, R is inf and the ESS are 0."""
     if chains.shape[1] < FEWEST_DRAWS:
         return Diagnosis(math.inf, 0.0, 0.0, 0.0)
-    half = chains.shape[1] // 2
-    split = np.concatenate([chains[:, :half], chains[:, -half:]])
-    order = np.argsort(split, axis=None)
-    ordered = split.take(order)
-    if ordered[0] == ordered[-1]:
+    count, half = chains.shape[0], chains.shape[1] // 2
+    split = np.array([chains[:, :half], chains[:, -half:]], float).reshape(2 * count, half)
+    low, high = split.min(), split.max()
+    if low == high:
         return Diagnosis(1.0, split.size, split.size, split.size)
-    scores = _normal_scores(ordered, order).reshape(split.shape)
-    distances = np.abs(ordered - 0.5 * (ordered[split.size // 2 - 1] + ordered[split.size // 2]))
-    by_distance = np.argsort(distances, kind="stable")  # two sorted runs, which this merges in linear time
-    folded = _normal_scores(distances.take(by_distance), order.take(by_distance)).reshape(split.shape)
-    tails = [effective_size((split <= ordered[int(tail * split.size)]).astype(np.float32)) for tail in _TAILS]
-    scaled = (split - ordered[split.size // 2]) / (ordered[-1] - ordered[0])
-    return Diagnosis(
-        max(_r_value(scores), _r_value(folded)), effective_size(scores), min(tails), effective_size(scaled)
-    )
+    few = np.sort(split.ravel()[:: split.size // 200 + 1])
+    split = (split - few[len(few) // 2]) * (1 / (high - low))
+    series = np.empty((5, *split.shape), np.float32)
+    scores, folded, lower, upper, _ = series
+    ordered = _write_normal_scores(split, scores)
+    _write_normal_scores(np.abs(split - 0.5 * (ordered[split.size // 2 - 1] + ordered[split.size // 2])), folded)
+    for tail, indicator in zip(_TAILS, (lower, upper), strict=True):
+        quantile = ordered[int(tail * (split.size - 1))]
+        indicator[:] = split <= quantile + 1e-6 * abs(quantile)
+    series[4] = split
+    means = series.mean(axis=2)
+    series -= means[..., None]
+    variances = np.vecdot(series[:2], series[:2]).astype(float) / (half - 1)
+    r_value = float(gelman_rubin(means[:2].T.astype(float), variances.T, half).max())
+    bulk, *tails, mean = (_effective_size(series[row], means[row]) for row in (0, 2, 3, 4))
+    return Diagnosis(r_value, bulk, min(tails), mean)
 
 
 def effective_size(chains: Array) -> float:
     """The ESS of the mean, by Geyer's initial monotone sequence, allowing for differences between the chains."""
-    count, draws = chains.shape
     means = chains.mean(axis=1)
-    covariances = _autocovariances(chains - means[:, None])
-    own = next(covariances)
-    within, total = own * draws / (draws - 1), own + (float(means.var(ddof=1)) if count > 1 else 0.0)
+    return _effective_size(chains - means[:, None], means)
+
+
+def _effective_size(centred: Array, means: Array) -> float:
+    count, draws = centred.shape
+    covariances = _autocovariances(centred)
+    own, offsets = next(covariances), means - means.sum() / count
+    within, total = own * draws / (draws - 1), own + float(offsets @ offsets) / max(count - 1, 1)
     if not total > 0:
-        return float(chains.size)
+        return float(centred.size)
     correlations = (1 - (within - covariance) / total for covariance in covariances)
     smallest = 1 + next(correlations)
     time = 2 * smallest - 1
@@ -74,7 +86,16 @@ def effective_size(chains: Array) -> float:
             break
         smallest = min(smallest, even + odd)
         time += 2 * smallest
-    return chains.size / max(time, 1 / math.log10(chains.size))
+    return centred.size / max(time, 1 / math.log10(centred.size))
+
+
+def spread_error(chains: Array) -> float:
+    """The Monte Carlo error of the standard deviation, as a share of it, from the scatter between stretches."""
+    stretches = -(-_STRETCHES // len(chains))
+    length = chains.shape[1] // stretches
+    centred = (chains[:, : stretches * length] - chains.mean()).reshape(len(chains) * stretches, length)
+    squares = np.vecdot(centred, centred)
+    return float(0.5 * squares.std() / squares.mean() / math.sqrt(squares.size - 1)) if squares.any() else 0.0
 
 
 def autocorrelation(chains: Array) -> Array:
@@ -86,7 +107,7 @@ def autocorrelation(chains: Array) -> Array:
 def _autocovariances(centred: Array) -> Iterator[float]:
     draws = centred.shape[1]
     for lag in range(min(_DIRECT_LAGS, draws)):
-        yield float(np.vecdot(centred[:, lag:], centred[:, : draws - lag]).sum()) / centred.size
+        yield sum(np.vecdot(centred[:, lag:], centred[:, : draws - lag]).tolist()) / centred.size
     yield from _fourier_autocovariances(centred)[_DIRECT_LAGS:].tolist()
 
 
@@ -97,18 +118,24 @@ def _fourier_autocovariances(centred: Array) -> Array:
     return np.fft.irfft(power, length)[:draws] / centred.size
 
 
-def _r_value(chains: Array) -> float:
-    draws, means = chains.shape[1], chains.mean(axis=1, dtype=float)
-    variances = np.maximum(np.vecdot(chains, chains) - draws * means**2, 0.0) / (draws - 1)
-    return float(gelman_rubin(means, variances, draws))
+def _write_normal_scores(values: Array, scores: Array) -> Array:
+    """Write each value's rank to `scores`, as a normal quantile, and return the sorted values, slightly rounded.
 
-
-def _normal_scores(ordered: Array, places: Array) -> Array:
-    """Each value's rank as a normal quantile, written to `places`. Equal values share their middle rank."""
-    bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [len(ordered)]])
-    scores = np.empty(len(ordered), np.float32)
-    scores[places] = _score_table(len(ordered)).take((bounds[1:] + bounds[:-1] - 1) >> 1).repeat(np.diff(bounds))
-    return scores
+    Each value's place goes into its last bits, since a sort is several times faster than argsort.
+    """
+    size = values.size
+    last_bits = (1 << size.bit_length()) - 1
+    packed = values.ravel().view(np.int64) & ~last_bits
+    packed |= np.arange(size)
+    packed.view(float).sort()
+    places = packed & last_bits
+    table, ordered = _score_table(size), np.bitwise_xor(packed, places, out=packed).view(float)
+    reach = size // _LONGEST_TIE + 1
+    if np.any(ordered[reach:] == ordered[:-reach]):  # equal values share their middle rank; short ties do not matter
+        bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [size]])
+        table = table.take((bounds[1:] + bounds[:-1] - 1) >> 1).repeat(np.diff(bounds))
+    scores.ravel()[places] = table
+    return ordered
 
 
 @functools.lru_cache(maxsize=1)

@@ -16,6 +16,7 @@ from batpy.core.seeding import stream
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, Kernel, Start
 from batpy.engines.sampling.record import Record
+from batpy.stats.convergence import spread_error
 from batpy.stats.weights import WeightSummary
 
 PRE_RUN_STREAM, _BLOCK_STREAM, _RECONSIDER_STREAM = range(3)
@@ -29,6 +30,8 @@ FEWEST_ESS = 100
 _FIRST_CHECK = 100  # draws a chain
 _MOST_GROWTH = 4.0
 _HOPELESS_R = 1.1
+_SPREAD_ERROR = 1.2  # over the root of the ESS; 0.71 for independent Gaussian draws
+_MOST_FOR_THE_SPREAD = 3.0  # times the requested ESS
 
 
 @dataclass(frozen=True)
@@ -110,8 +113,8 @@ class MainRun:
         at = self.position
         rng = stream(self._seed, _BLOCK_STREAM, at.block)
         block = at.kernel.advance(self._target, at.state, rng, at.next_check - at.iterations)
-        if not at.used and block.log_weights is not None:
-            weights = at.weights.add(block.log_weights)
+        if not at.used:
+            weights = at.weights if block.log_weights is None else at.weights.add(block.log_weights)
             rng = stream(self._seed, _RECONSIDER_STREAM, at.block)
             if (start := at.kernel.reconsider(self._target, block, weights, rng)) is not None:
                 fresh = first_position(start, self._goal)
@@ -145,8 +148,10 @@ class MainRun:
         """Diagnose the draws, and set the next check if they fall short of a goal that is still in reach."""
         goal, done = self._goal, self.position.iterations
         self.diagnosis = self.record.kept().diagnose(self.record.variables)
-        shortfall = float(goal.shortfalls(self.diagnosis).max())
-        if goal.ess is None or shortfall <= 1 or done >= goal.max_iterations:
+        if goal.ess is None or done >= goal.max_iterations:
+            return False
+        shortfall = max(float(goal.shortfalls(self.diagnosis).max()), self._spread_shortfall(goal.ess, self.diagnosis))
+        if shortfall <= 1:
             return False
         if done >= goal.max_iterations / _MOST_GROWTH**2 and self.diagnosis[:, 0].max() > _HOPELESS_R:
             return False
@@ -156,3 +161,15 @@ class MainRun:
             self.position, next_check=min(math.ceil(done * growth), goal.max_iterations)
         )
         return True
+
+    def _spread_shortfall(self, ess: float, diagnosis: Array) -> float:
+        """With long tails, `ess` draws leave the standard deviation vague, so the run goes on for a while.
+
+        This is no part of the verdict, as a posterior need not have a standard deviation at all.
+        """
+        kept, spare = self.record.kept(), _MOST_FOR_THE_SPREAD * ess / max(diagnosis[:, 1].min(), 1.0)
+        if kept.stride > 1 or kept.length < _FIRST_CHECK or spare <= 1:
+            return 0.0
+        rows = np.flatnonzero(~self._target.periodic)
+        worst = max((spread_error(kept.values[row]) for row in rows), default=0.0)
+        return min(spare, ess * (worst / _SPREAD_ERROR) ** 2)

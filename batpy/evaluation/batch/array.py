@@ -158,7 +158,8 @@ class Batch(NDArrayOperatorsMixin):
         if isinstance(value, list | tuple):
             value = lift(value)
         if isinstance(value, Batch) and self.trace is None and value.trace is not None:
-            self.data, self.trace = np.repeat(self.data, value.data.shape[-1], axis=-1), value.trace
+            self.data = self.data + np.zeros_like(value.data, self.data.dtype, shape=value.data.shape[-1:])
+            self.trace = value.trace
         self.data[_with_batch_axis(key)] = operand(value)
 
     def __pow__(self, exponent: Any) -> Any:

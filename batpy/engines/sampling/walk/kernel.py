@@ -21,8 +21,6 @@ OWN = "own"
 # (rng, first parameter of the group, point, trial) -> Hastings term, with the trial point overwritten
 OwnProposal = Callable[[np.random.Generator, int, Array, Array], float]
 
-_BLOCK_SECONDS = 0.02  # as estimated, for a large batch
-_MOVES_PER_BLOCK = 200, 50_000
 _AUDITED_PER_BLOCK = 16
 
 
@@ -36,6 +34,7 @@ class Walk(Kernel, Frozen):
 
     shapes: tuple[str, ...]
     widths: Array
+    block_length: int
     together: bool = False
     factor: Array | None = None
     own: OwnProposal | None = field(default=None, metadata={"stored": False})
@@ -53,8 +52,7 @@ class Walk(Kernel, Frozen):
         return f"random walk with {shapes} steps, {order}"
 
     def advance(self, target: Target, state: Array, rng: np.random.Generator, steps_left: int) -> Block:
-        moves = np.clip(_BLOCK_SECONDS / target.cost, *_MOVES_PER_BLOCK)
-        return self.run(target, state, rng, max(10, int(moves / self._moves_per_iteration())), steps_left)
+        return self.run(target, state, rng, self.block_length, steps_left)
 
     def run(self, target: Target, state: Array, rng: np.random.Generator, iterations: int, steps_left: int) -> Block:
         """`iterations` steps from `state[chain]`, which is a point, its log likelihood and its log prior."""

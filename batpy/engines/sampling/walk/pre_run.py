@@ -16,6 +16,8 @@ from batpy.stats.convergence import effective_size, gelman_rubin
 _FIRST_WIDTH = 0.1  # of the range
 _LARGEST_CHANGE = 1e3
 _ESCAPED = 1e100
+_BLOCK_SECONDS = 0.2  # as estimated, for a large batch
+_MOVES_PER_BLOCK = 200, 50_000
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,11 @@ def first_kernel(
         for low, high, prior in zip(target.lower, target.upper, target.marginal_priors, strict=True)
     ]
     widths = np.where(np.isnan(widths), _FIRST_WIDTH * np.array(spans), widths)
+    moves = np.clip(_BLOCK_SECONDS / target.cost, *_MOVES_PER_BLOCK)
+    length = max(10, int(moves / (chains if together else chains * target.size)))
     if MULTIVARIATE in shapes:
-        return Walk(shapes, np.ones((chains, target.size)), True, np.diag(widths))
-    return Walk(shapes, np.tile(widths, (chains, 1)), together, None, own)
+        return Walk(shapes, np.ones((chains, target.size)), length, True, np.diag(widths))
+    return Walk(shapes, np.tile(widths, (chains, 1)), length, together, None, own)
 
 
 def pre_run(
