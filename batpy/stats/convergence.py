@@ -46,15 +46,13 @@ def diagnose(chains: Array) -> Diagnosis:
     low, high = split.min(), split.max()
     if low == high:
         return Diagnosis(1.0, split.size, split.size, split.size)
-    few = np.sort(split.ravel()[:: split.size // 200 + 1])
-    split = (split - few[len(few) // 2]) * (1 / (high - low))
+    split = (split - min(max(0.0, low), high)) * (1 / (high - low))
     series = np.empty((5, *split.shape), np.float32)
     scores, folded, lower, upper, _ = series
-    ordered = _write_normal_scores(split, scores)
+    ordered, table = _write_normal_scores(split, scores)
     _write_normal_scores(np.abs(split - 0.5 * (ordered[split.size // 2 - 1] + ordered[split.size // 2])), folded)
     for tail, indicator in zip(_TAILS, (lower, upper), strict=True):
-        quantile = ordered[int(tail * (split.size - 1))]
-        indicator[:] = split <= quantile + 1e-6 * abs(quantile)
+        indicator[:] = scores <= table[int(tail * (split.size - 1))]
     series[4] = split
     means = series.mean(axis=2)
     series -= means[..., None]
@@ -118,8 +116,8 @@ def _fourier_autocovariances(centred: Array) -> Array:
     return np.fft.irfft(power, length)[:draws] / centred.size
 
 
-def _write_normal_scores(values: Array, scores: Array) -> Array:
-    """Write each value's rank to `scores`, as a normal quantile, and return the sorted values, slightly rounded.
+def _write_normal_scores(values: Array, scores: Array) -> tuple[Array, Array]:
+    """Write each value's rank to `scores`, as a normal quantile. Returns the values, rounded, and scores in order.
 
     Each value's place goes into its last bits, since a sort is several times faster than argsort.
     """
@@ -135,7 +133,7 @@ def _write_normal_scores(values: Array, scores: Array) -> Array:
         bounds = np.concatenate([[0], np.flatnonzero(ordered[1:] != ordered[:-1]) + 1, [size]])
         table = table.take((bounds[1:] + bounds[:-1] - 1) >> 1).repeat(np.diff(bounds))
     scores.ravel()[places] = table
-    return ordered
+    return ordered, table
 
 
 @functools.lru_cache(maxsize=1)
