@@ -1,6 +1,6 @@
 """Named columns of equal length."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -21,13 +21,9 @@ class Table:
             raise DataError(f"The columns of a table must be arrays of one length, but the lengths are {lengths}.")
 
     def __getitem__(self, column: str | int) -> Array:
-        if isinstance(column, Integral):
-            if not -len(self.names) <= int(column) < len(self.names):
-                raise DataError(f"There is no column {column}: the table has {len(self.names)}, counted from 0.")
-            column = self.names[int(column)]
-        if not isinstance(column, str) or column not in self._columns:
-            raise DataError(unknown("column", column, self.names))
-        return self._columns[column]
+        if isinstance(column, str) and column in self._columns:
+            return self._columns[column]
+        return self._columns[column_name(column, self.names)]
 
     def __len__(self) -> int:
         return len(self[0]) if self.names else 0
@@ -39,13 +35,55 @@ class Table:
         """The columns in order, so that `x, y, error = table` works."""
         return iter(self._columns.values())
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.rows(), dtype)
+
     def keys(self) -> tuple[str, ...]:
         """The names of the columns, so that `dict(table)` works."""
         return self.names
 
     def rows(self) -> Array:
-        """All columns side by side, as one (row, column) array."""
-        return np.column_stack(list(self))
+        """All columns side by side, as one (row, column) array. It holds objects if a column is text."""
+        numeric = all(column.dtype.kind in "biuf" for column in self)
+        return np.column_stack([column if numeric else column.astype(object) for column in self])
 
     def __repr__(self) -> str:
         return f"<Table: {len(self)} rows of {', '.join(self.names)}>"
+
+
+def column_name(column: object, names: Sequence[str]) -> str:
+    """The name of a column that is given by name or by position."""
+    if isinstance(column, Integral):
+        if not -len(names) <= int(column) < len(names):
+            raise DataError(f"There is no column {column}: the table has {len(names)}, counted from 0.")
+        return names[int(column)]
+    if not isinstance(column, str) or column not in names:
+        raise DataError(unknown("column", column, names))
+    return column
+
+
+def unnamed(position: int) -> str:
+    """The name of a column that came without one."""
+    return f"column_{position}"
+
+
+def as_table(source: Any) -> Table:
+    """A `Table` from a data frame, a dict of columns, a record array, a (row, column) array or a tuple of columns."""
+    if isinstance(source, Table):
+        return source
+    try:
+        if isinstance(source, Mapping):
+            return Table(source)
+        if hasattr(source, "columns"):
+            return Table({name: source[name] for name in source.columns})
+        if names := getattr(getattr(source, "dtype", None), "names", None):
+            return Table({name: source[name] for name in names})
+        if not isinstance(source, tuple) and np.ndim(source) not in (1, 2):
+            raise ValueError("it has neither one dimension nor two")
+        columns = source if isinstance(source, tuple) else np.atleast_2d(np.asarray(source).T)
+        return Table({unnamed(position): column for position, column in enumerate(columns)})
+    except ValueError as error:
+        raise DataError(
+            f"Cannot use this {type(source).__name__} as a table: {error}. Pass a table from batpy.read_table, "
+            "a data frame, a dict of columns or a (row, column) array."
+        ) from None

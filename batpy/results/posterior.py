@@ -3,9 +3,9 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -16,11 +16,16 @@ from batpy.core.named import Named, index_of
 from batpy.core.table import Table
 from batpy.core.variables import Variable
 from batpy.engines.sampling.record import Kept
-from batpy.results.marginal import ONE_SIGMA, Marginal
+from batpy.results.levels import ONE_SIGMA
+from batpy.results.marginal import Marginal
 from batpy.results.marginal2d import Marginal2D
 from batpy.results.marginalising import Marginaliser, constant_marginal
 from batpy.results.result import Result
 from batpy.results.run import Run
+
+if TYPE_CHECKING:
+    from batpy.results.band import Band
+    from batpy.results.impacts import Impacts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +59,8 @@ class Posterior(Result):
 
     def variable(self, name: str) -> Variable:
         """The description of a parameter or an observable."""
-        return self.variables[index_of(name, self.names)]
+        known = isinstance(name, str) and name in self._by_name
+        return self._by_name[name] if known else self.variables[index_of(name, self.names)]
 
     def __getitem__(self, name: str) -> Array:
         variable, values = self.variable(name), self._all_draws()
@@ -121,7 +127,7 @@ class Posterior(Result):
     @property
     def best(self) -> Named:
         """All variables at the draw with the highest posterior."""
-        best = self._named(self.kept.best[:-2])
+        best = dict(zip(self._sampled_names, self.kept.best, strict=False))
         return Named(self.names, np.array([best[v.name] if v.fixed is None else v.fixed for v in self.variables]))
 
     @property
@@ -180,9 +186,21 @@ class Posterior(Result):
 
     def plot(self, *names: str, **options: Any) -> Any:
         """Draw the marginals of `names`, by default of all variables, and return the figure."""
-        from batpy.results.plots import plot_posterior
+        from batpy.results.plots.marginals import marginals
 
-        return plot_posterior(self, *names, **options)
+        return marginals(self, *names, **options)
+
+    def band(self, function: Callable[[Array, Array], Any], x: Any, **options: Any) -> "Band":
+        """The uncertainty band of the curve `function(x, params)`."""
+        from batpy.results.curves import posterior_band
+
+        return posterior_band(self, function, x, **options)
+
+    def impacts(self, name: str, nuisances: Sequence[str] | None = None) -> "Impacts":
+        """How far the variable `name` moves with each of the `nuisances`."""
+        from batpy.results.impacts import impacts_on
+
+        return impacts_on(self, name, nuisances)
 
     def report(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write the summary, the diagnostics and all marginals as one PDF or one HTML page."""
@@ -204,6 +222,14 @@ class Posterior(Result):
         return tuple(variable.name for variable in self.sampled)
 
     @functools.cached_property
+    def _by_name(self) -> dict[str, Variable]:
+        return dict(zip(self.names, self.variables, strict=True))
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self._sampled_names)}
+
+    @functools.cached_property
     def _marginaliser(self) -> Marginaliser:
         return Marginaliser(self.kept, self.sampled, self.diagnosis)
 
@@ -213,7 +239,7 @@ class Posterior(Result):
     def _row(self, name: str) -> int:
         if (fixed := self.variable(name).fixed) is not None:
             raise ModelError(f"{name!r} is fixed at {fixed:g}, so it has no distribution. Release it and sample again.")
-        return self._sampled_names.index(name)
+        return self._rows[name]
 
     def _all_draws(self) -> Array:
         if self.kept.tally is not None:

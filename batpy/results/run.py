@@ -6,7 +6,7 @@ from typing import Any
 from batpy.core.arrays import Array, Frozen
 from batpy.engines.sampling.kernel import PreRun
 from batpy.engines.sampling.main_run import Position
-from batpy.results.result import version
+from batpy.results.result import THIS_VERSION, version
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,8 @@ class Run(Frozen):
     `method` and `evaluator` describe what really ran, and `settings` holds the options that were asked for.
     `iterations` counts the steps of one chain, and `efficiency` is the accepted share of the moves of each free
     parameter. `failed` names the variables that did not converge. `position` is where the chains stand, with
-    the kernel and the weights of its proposals.
+    the kernel and the weights of its proposals. `fingerprint[point]` holds the free parameters, the log likelihood
+    and the log prior at a few points that are the same for every seed, which tells runs of other data apart.
     """
 
     method: str
@@ -28,5 +29,6 @@ class Run(Frozen):
     efficiency: Array | None = None
     failed: tuple[str, ...] = ()
     pre_run: PreRun | None = None
-    position: Position | None = None
-    version: str = field(default_factory=version)
+    position: Position | None = field(default=None, metadata={"stored": THIS_VERSION})
+    version: str | None = field(default_factory=version)
+    fingerprint: Array | None = None

@@ -1,0 +1,194 @@
+"""Columns of numbers and of text from the cells of a text file or a sheet."""
+
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import DataError
+from batpy.core.table import column_name, unnamed
+from batpy.io.bulk import read_in_bulk
+from batpy.io.cells import Row, TextFile, first_rows
+from batpy.io.layout import find_layout, names_in
+from batpy.io.numerals import Notation, is_missing, is_number, reads_both_ways
+
+_LARGEST_EXACT = 2.0**53
+_LONGEST_FIXED_TEXT = 100
+_SMALLEST_BULK = 500_000  # bytes; below this, importing pandas takes longer than it saves
+
+
+@dataclass(frozen=True)
+class CellOptions:
+    """How to interpret cells. `read_table` describes each."""
+
+    header: bool | None = None
+    decimal: str | None = None
+    missing: float | None = None
+    as_text: Sequence[str | int] = ()
+
+
+class CellTable:
+    """A table whose columns are converted when they are asked for.
+
+    `source` names the file in messages, and `rows()` gives its rows anew each time. `text` is the file, if it is text.
+    """
+
+    def __init__(
+        self, source: str, rows: Callable[[], Iterable[Row]], options: CellOptions, text: TextFile | None = None
+    ) -> None:
+        self._source, self._rows, self._options, self._text = source, rows, options, text
+        head = list(first_rows(rows()))
+        layout = find_layout(source, head, options.header)
+        self._line, self._width = layout.line, len(layout.names)
+        self._sample = [self._fitted(row) for row in head if row.line >= layout.line]
+        self._check_decimal_commas(head)
+        names = layout.names if any(layout.names) else self._commented_names() or layout.names
+        self._positions = self._named_positions(names)
+        self.names = tuple(self._positions)
+        self._as_text = {self._positions[column_name(column, self.names)] for column in options.as_text}
+
+    def column(self, name: str) -> Array:
+        position = self._positions[name]
+        if position in self._as_text:
+            return text_column(self._cells[position])
+        if position in self._in_bulk:
+            return self._in_bulk[position]
+        cells = self._cells[position]
+        values = self._notation.parse_all(cells)
+        if values is None:
+            if not self._is_numeric(cells):
+                return text_column(cells)
+            values = np.array([self._value(name, index, cell) for index, cell in enumerate(cells)])
+        return _exact(values, cells)
+
+    def _commented_names(self) -> list[str] | None:
+        comments = self._text.comment_above(self._line) if self._text and self._options.header is None else []
+        wordy = [row for row in comments if re.search(r"\w", "".join(row.cells))]
+        return names_in(wordy[0], self._width) if wordy else None
+
+    def _named_positions(self, names: list[str]) -> dict[str, int]:
+        """Columns with neither a name nor a value are margins, and are left out."""
+        kept = [
+            position
+            for position, name in enumerate(names)
+            if name or any(cells[position] for cells in self._sample) or self._filled_later(position)
+        ]
+        positions, counts = {}, Counter(names)
+        for index, position in enumerate(kept):
+            name = names[position] or unnamed(index)
+            if name in positions or (not names[position] and counts[name]):
+                name = next(new for k in itertools.count(2) if (new := f"{name}_{k}") not in {*counts, *positions})
+            positions[name] = position
+        return positions
+
+    def _filled_later(self, position: int) -> bool:
+        return any(self._in_bulk[position] if position in self._in_bulk else self._cells[position])
+
+    def _fitted(self, row: Row) -> list[str]:
+        cells = row.cells
+        if len(cells) == self._width:
+            return cells
+        if len(cells) > self._width and not any(cells[self._width :]):
+            return cells[: self._width]
+        advice = (
+            f"If it is not data, pass skip_rows={row.line}."
+            if row.line == self._line
+            else "Complete it, put text that holds the delimiter in quotes, or start it with # if it is not data."
+        )
+        raise DataError(
+            f"{self._source}, line {row.line} has {len(cells)} cells, but the table has {self._width} columns: "
+            f"{' | '.join(cells)[:80]!r}. {advice}"
+        )
+
+    def _check_decimal_commas(self, head: list[Row]) -> None:
+        """Refuse "x,y" over "1,5,2,5", whose commas may part the columns or the decimals."""
+        above = [row for row in head if row.line < self._line]
+        if self._text and self._text.delimiter == "," and above and 2 * len(above[-1].cells) == self._width:
+            whole = all(cell.lstrip("-+").isdigit() for cells in self._sample for cell in cells)
+            if whole and " " not in "".join(above[-1].cells):
+                raise DataError(
+                    f"{self._source}, line {self._line} has twice as many cells as there are names, so its commas "
+                    'may be decimal ones. Pass decimal=",", or skip_rows= if they part the columns.'
+                )
+
+    @functools.cached_property
+    def _cells(self) -> list[Sequence[str]]:
+        flat: list[str] = []
+        for row in self._rows():
+            if row.line >= self._line:
+                flat += self._fitted(row)
+        return [flat[position :: self._width] for position in range(self._width)]
+
+    @functools.cached_property
+    def _notation(self) -> Notation:
+        if self._options.decimal is not None:
+            return Notation(self._options.decimal, grouped=True)
+        cells = [cell for row in self._sample for cell in row]
+        if (shown := Notation.shown_by(cells)) is not None:
+            return shown
+        commas = any("," in cell and reads_both_ways(cell) for cell in cells)
+        return Notation("," if commas and self._text and self._text.delimiter == ";" else ".")
+
+    @functools.cached_property
+    def _in_bulk(self) -> dict[int, Array]:
+        """The columns of a large and regular text file, by position. It lacks those that need a closer look."""
+        if self._text is None or len(self._text.data) < _SMALLEST_BULK:
+            return {}
+        numeric = [self._is_numeric(cells) for cells in zip(*self._sample, strict=True)]
+        columns = read_in_bulk(self._text, self._line, numeric, self._notation.mark)
+        return {
+            position: values if numeric[position] else text_column(values)
+            for position, values in enumerate(columns)
+            if (np.abs(values).max() < _LARGEST_EXACT if numeric[position] else self._is_plain_text(values))
+        }
+
+    def _is_plain_text(self, cells: Array) -> bool:
+        return not any(is_number(cell) or "#" in cell or "!" in cell for cell in set(cells))
+
+    def _is_numeric(self, cells: Sequence[str]) -> bool:
+        present = [cell for cell in cells if not is_missing(cell)]
+        numbers = sum(is_number(cell) or self._notation.parse(cell) is not None for cell in present)
+        return bool(present) and 2 * numbers >= len(present)
+
+    def _value(self, name: str, index: int, cell: str) -> float:
+        if (value := self._notation.parse(cell)) is not None:
+            return value
+        if is_missing(cell) and self._options.missing is not None:
+            return self._options.missing
+        line = next(itertools.islice((row.line for row in self._rows() if row.line >= self._line), index, None))
+        raise DataError(f"{self._source}, line {line}, column {name!r}: {self._fault(name, cell, line)}")
+
+    def _fault(self, name: str, cell: str, line: int) -> str:
+        if is_missing(cell):
+            return (
+                f"the value is missing{f' ({cell!r})' * bool(cell)}. Fill it in, leave the column out with columns=, "
+                'or pass missing=float("nan").'
+            )
+        if is_number(cell):
+            return (
+                f"in {cell!r} it is not clear which mark is the decimal one and which parts the thousands. "
+                'Pass decimal="," or decimal=".", and write all numbers alike.'
+            )
+        first = f"header=True if it holds the names, skip_rows={line} if it is a title, or " * (line == self._line)
+        return f"{cell[:80]!r} is not a number. Correct it, or pass {first}as_text=[{name!r}] to keep it as text."
+
+
+def text_column(cells: Any) -> Array:
+    """An array of strings. One long text does not make all take its room."""
+    return np.array(cells, str if max(map(len, cells), default=0) <= _LONGEST_FIXED_TEXT else object)
+
+
+def _exact(values: Array, cells: Sequence[str]) -> Array:
+    """`values`, or whole numbers if floats would lose digits of them."""
+    if np.abs(values).max() >= _LARGEST_EXACT and all(re.fullmatch(r"[-+]?[0-9]{1,20}", cell) for cell in cells):
+        whole = [int(cell) for cell in cells]
+        for kind in (np.int64, np.uint64):
+            if np.iinfo(kind).min <= min(whole) and max(whole) <= np.iinfo(kind).max:
+                return np.array(whole, kind)
+    return values

@@ -1,0 +1,77 @@
+"""The cells of Excel workbooks."""
+
+import contextlib
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from batpy.core.errors import DataError, unknown
+from batpy.io.access import reading
+
+MOST_UNPACKED_BYTES = 2**30
+MOST_CELLS = 20_000_000
+
+
+def sheet_rows(path: Path, sheet: str | int | None) -> list[tuple[int, list[str]]]:
+    """The rows that are not empty, with their numbers, as text, and all equally long.
+
+    `sheet` is a name or a position, and may be None if only one visible sheet holds anything. Formulas give the
+    values that were saved with them.
+    """
+    with _workbook(path) as book:
+        rows = list(_filled_rows(path, _choose(path, book.worksheets, sheet)))
+    width = max((len(cells) for _, cells in rows), default=0)
+    _check_size(path, width * len(rows))
+    return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
+
+
+def sheet_names(path: Path) -> list[str]:
+    """The names of a workbook's sheets."""
+    with _workbook(path) as book:
+        return [sheet.title for sheet in book.worksheets]
+
+
+@contextlib.contextmanager
+def _workbook(path: Path) -> Iterator[Any]:
+    import openpyxl
+
+    # openpyxl warns of styles and extensions that it passes over, which hold no data.
+    with reading(path, "an Excel workbook (.xlsx)"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MOST_UNPACKED_BYTES:
+            raise DataError(f"{path} unpacks to more than {MOST_UNPACKED_BYTES >> 30} GB. Save the table as CSV.")
+        with contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            yield book
+
+
+def _choose(path: Path, sheets: list[Any], wanted: str | int | None) -> Any:
+    names = [sheet.title for sheet in sheets]
+    if wanted is None:
+        filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(_filled_rows(path, sheet))]
+        if len(filled) > 1:
+            raise DataError(f"{path} has the sheets {', '.join(map(repr, names))}. Name the one to read.")
+        return (filled or sheets)[0]
+    if isinstance(wanted, int) and 0 <= wanted < len(sheets):
+        return sheets[wanted]
+    if wanted not in names:
+        raise DataError(f"{path}: {unknown('sheet', wanted, names)}")
+    return sheets[names.index(wanted)]
+
+
+def _filled_rows(path: Path, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+    sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
+    seen = 0
+    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        seen += len(values) + 1
+        _check_size(path, seen)
+        cells = ["" if value is None else str(value).strip() for value in values]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _check_size(path: Path, cells: int) -> None:
+    if cells > MOST_CELLS:
+        raise DataError(f"A sheet of {path} spans more than {MOST_CELLS:,} cells. Remove stray cells, or use CSV.")

@@ -1,0 +1,72 @@
+"""Saving results and loading them."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from batpy.core.errors import DataError, check_choice, unknown
+from batpy.io.access import PathLike, as_path, kind_of
+from batpy.io.hdf5 import StoredDocument, open_hdf5, write_document
+from batpy.io.table_writers import TABLE_SUFFIXES, write_table, write_text
+from batpy.results.codec import FORMAT, check_format, decode, encode
+from batpy.results.result import Result
+
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+
+
+def save(result: Result, path: PathLike, **options: Any) -> None:
+    """Write `result` in the format that the suffix names. `Result.save` describes them."""
+    file = as_path(path)
+    suffix = file.suffix.lower()
+    if suffix == ".root":
+        from batpy.results.root_output import write_root
+
+        write_root(result, file, **options)
+        return
+    if suffix not in (*HDF5_SUFFIXES, *TABLE_SUFFIXES):
+        known = [".h5", ".root", *TABLE_SUFFIXES]
+        raise DataError(f"The suffix of {file} must name the format. {unknown('suffix', suffix, known)}")
+    for name in options:
+        check_choice(f"option for {suffix} files", name, ())
+    if suffix in HDF5_SUFFIXES:
+        write_document(file, FORMAT, *encode(result))
+    elif suffix == ".txt":
+        write_text(result.summary(), file)
+    else:
+        write_table(result.to_table(), file)
+
+
+def load(path: PathLike, name: str | None = None) -> Any:
+    """Read a result from an HDF5 or ROOT file of batpy's, or the chains in a ROOT file of C++ BAT's.
+
+    It needs none of the model's code. A checkpoint gives the draws made so far. `name` picks the model if a file
+    of BAT's holds several.
+    """
+    file = as_path(path)
+    kind = kind_of(file)
+    if kind == "ROOT":
+        from batpy.results.root_input import read_root
+
+        return read_root(file, name)
+    with stored_document(file) as stored:
+        result = decode(stored.document(), stored.array)
+    if not isinstance(result, Result):
+        raise DataError(f"{file} is damaged: it holds a {type(result).__name__}, not a result.")
+    return result
+
+
+@contextlib.contextmanager
+def stored_document(path: Path) -> Iterator[StoredDocument]:
+    """The content of one of batpy's HDF5 files, in a format that this release reads."""
+    if (kind := kind_of(path)) != "HDF5":
+        raise DataError(
+            f"{path} holds {kind}, not a stored result. Results are kept whole in .h5 and .root files, "
+            "and batpy.read_table reads tables."
+        )
+    with open_hdf5(path) as file:
+        stored = StoredDocument(path, file)
+        if stored.version is None:
+            raise DataError(f"{path} is an HDF5 file, but no result of batpy's. batpy.read_table reads its tables.")
+        check_format(path, stored.version)
+        yield stored

@@ -1,0 +1,25 @@
+"""The types that result files may hold: the name of each in a file, and where its class lives today.
+
+Files name types only by these keys, so a class may move or be renamed if its key stays. A key and the fields of its
+class never change their meaning, and a new field needs a default.
+"""
+
+STORED_TYPES = {
+    "Axis": "core.histogram:Axis",
+    "AxisTraits": "core.histogram:Traits",
+    "Band": "results.band:Band",
+    "Graph": "core.graph:Graph",
+    "Histogram": "core.histogram:Histogram",
+    "Kept": "engines.sampling.record:Kept",
+    "Marginal": "results.marginal:Marginal",
+    "Marginal2D": "results.marginal2d:Marginal2D",
+    "Named": "core.named:Named",
+    "Posterior": "results.posterior:Posterior",
+    "PreRun": "engines.sampling.kernel:PreRun",
+    "Run": "results.run:Run",
+    "Shape": "stats.shape:Shape",
+    "Steps": "engines.sampling.kernel:Block",
+    "Tally": "stats.tally:Tally",
+    "Unfinished": "results.unfinished:Unfinished",
+    "Variable": "core.variables:Variable",
+}
