@@ -9,6 +9,8 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.priors import Density
 
+_STENCIL_ELEMENTS = 2**20
+
 
 class Evaluator(Protocol):
     """A function of the free parameters, run on many points at once."""
@@ -36,6 +38,25 @@ class Evaluator(Protocol):
 
     def verify(self, points: Array, values: Array, calls: int) -> None:
         """Check some values that `calls` calls of the pointwise function gave, and count those calls."""
+
+
+class Gradient(Protocol):
+    """The derivatives of an `Evaluator`. They guide moves and climbs, and no result rests on their being right."""
+
+    @property
+    def offered(self) -> bool:
+        """Whether they are there without compiling. Any other use of this object may take seconds."""
+
+    @property
+    def cost(self) -> float:
+        """Estimated seconds for one point, and infinite if there turn out to be no derivatives."""
+
+    @property
+    def description(self) -> str:
+        """Where they come from, or why there are none."""
+
+    def __call__(self, points: Array) -> Array:
+        """The derivatives `[n, d]` at `points[n, d]`, and NaN where they are not known."""
 
 
 class NoSupport(Exception):
@@ -68,6 +89,8 @@ class Target:
     log_prior: Evaluator
     marginal_priors: tuple[Density, ...]
     joint_prior: bool = False
+    likelihood_gradient: Gradient | None = None
+    prior_gradient: Gradient | None = None
 
     @property
     def size(self) -> int:
@@ -85,16 +108,37 @@ class Target:
         The limits themselves have no probability and are often singular, so they count as outside unless
         `limits_included` is set.
         """
-        columns = points.T
-        above, below = (np.greater_equal, np.less_equal) if limits_included else (np.greater, np.less)
-        inside = (above(columns, self.lower[:, None]) & below(columns, self.upper[:, None])).all(axis=0)
-        log_prior = _where(inside, self.log_prior, columns)
-        return _where(log_prior > -np.inf, self.log_likelihood, columns), log_prior
+        log_prior = self._log_prior(points, limits_included)
+        return _where(log_prior > -np.inf, self.log_likelihood, points.T), log_prior
 
     def log_density(self, points: Array, limits_included: bool = False) -> Array:
         """Log likelihood plus log prior at `points[n, d]`."""
         log_likelihood, log_prior = self.evaluate(points, limits_included)
         return log_likelihood + log_prior
+
+    def gradient(self, points: Array, steps: Callable[[], Array]) -> Array:
+        """The derivatives `[n, d]` of the log density at `points[n, d]`, and 0 where the prior is zero.
+
+        Those that are not known come from forward differences over `steps()[n, d]`, and are 0 across a wall.
+        """
+        rows = np.flatnonzero(self._log_prior(points) > -np.inf if self.joint_prior else self._inside(points))
+        inner = points if len(rows) == len(points) else points[rows]
+        total = np.zeros_like(points)
+        parts = (self.likelihood_gradient, lambda at: self.evaluate(at)[0]), (self.prior_gradient, self._log_prior)
+        for gradient, function in parts if len(rows) else ():
+            slopes = np.full(inner.shape, np.nan) if gradient is None else gradient(inner)
+            if (unknown := np.flatnonzero(~np.isfinite(slopes.sum(axis=1)))).size:
+                slopes = slopes.copy()
+                slopes[unknown] = _differences(function, inner[unknown], steps()[rows[unknown]])
+            total[slice(None) if inner is points else rows] += slopes
+        return total
+
+    def _inside(self, points: Array, limits_included: bool = False) -> Array:
+        above, below = (np.greater_equal, np.less_equal) if limits_included else (np.greater, np.less)
+        return (above(points.T, self.lower[:, None]) & below(points.T, self.upper[:, None])).all(axis=0)
+
+    def _log_prior(self, points: Array, limits_included: bool = False) -> Array:
+        return _where(self._inside(points, limits_included), self.log_prior, points.T)
 
     def wrap(self, points: Array) -> Array:
         """`points[..., d]` with periodic parameters brought into their range."""
@@ -129,3 +173,16 @@ def _where(wanted: Any, function: Callable[[Array], Any], columns: Array) -> Arr
     if wanted.any():
         values[wanted] = function(columns.compress(wanted, axis=1).T)
     return values
+
+
+def _differences(function: Callable[[Array], Array], points: Array, steps: Array) -> Array:
+    size, slopes = points.shape[1], np.empty(points.shape)
+    together, axes = max(1, _STENCIL_ELEMENTS // size**2), np.arange(size)
+    for start in range(0, len(points), together):
+        part = slice(start, start + together)
+        stencil = np.repeat(points[part].T[:, :, None], size + 1, axis=2)
+        stencil[axes, :, axes] += steps[part].T
+        values = function(stencil.reshape(size, -1).T).reshape(-1, size + 1)
+        with np.errstate(all="ignore"):
+            slopes[part] = (values[:, :-1] - values[:, -1:]) / (stencil[axes, :, axes].T - points[part])
+    return np.nan_to_num(slopes, posinf=0.0, neginf=0.0)

@@ -1,4 +1,4 @@
-"""Choosing how to run a function, and holding the fast methods to the plain loop's values.
+"""Choosing how to run a function.
 
 The choice rests on counted work, not on the clock. The methods differ in their last digits, so a choice by
 timing would let the machine's load change the draws of a seeded run.
@@ -13,43 +13,23 @@ from typing import Any
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.evaluation.batch.runner import NumpyBatch
-from batpy.evaluation.method import Layout, Method, Mismatch, Unsupported, Work
+from batpy.evaluation.audit import Audit
+from batpy.evaluation.catalogue import FIRST_CHECKS, JAX, LARGE_BATCH, NUMBA, NUMPY, OWN_BATCH, PLAIN, Catalogue
+from batpy.evaluation.method import Method, Mismatch, Unsupported
 from batpy.evaluation.plain import PlainLoop
-from batpy.evaluation.user_code import UserCode
+from batpy.evaluation.workers.pool import Workers
+from batpy.evaluation.workers.spreading import Spreader
 
 logger = logging.getLogger("batpy")
 
-EVALUATORS = ("auto", "plain", "numpy", "numba")
-_OWN_BATCH, _NUMBA = "the model's own batch function", "numba"
-_COMPILE_SECONDS = 0.6
+_ALLOWED = {"auto": (NUMPY, NUMBA, JAX), "plain": (), "numpy": (NUMPY,), "numba": (NUMBA,), "jax": (JAX,)}
+EVALUATORS = tuple(_ALLOWED)
+
+_COMPILE_SECONDS = {NUMBA: 0.6, JAX: 1.5}  # the import included
 _LOOP_STEP_SECONDS = 2e-6  # what a sampler's step costs in Python, and not when compiled
-_OPAQUE_SECONDS = 2e-5  # the least that is assumed of a function whose work cannot be counted
-_TYPICAL_BATCH = 4096
-_FIRST_CHECKS = 4
-_AUDIT_SHARE = 0.02  # of the time
-_TOLERANCE = 1e-6
-
-
-class OwnBatch:
-    """The `Method` for a function that already takes `points[n, parameter]`."""
-
-    name = _OWN_BATCH
-
-    def __init__(self, function: Callable[[Array], Any], seconds_per_point: float) -> None:
-        self._function, self._seconds_per_point = function, seconds_per_point
-
-    def seconds(self, count: int) -> float:
-        return count * self._seconds_per_point
-
-    def __call__(self, columns: Array) -> Array:
-        step = int(np.clip(2e-3 / self._seconds_per_point, 16, _TYPICAL_BATCH))  # bounds its memory
-        parts = [columns[:, start : start + step].T.copy(order="K") for start in range(0, columns.shape[1], step)]
-        results = [np.array(self._function(part), float) for part in parts]
-        for part, result in zip(parts, results, strict=True):
-            if result.shape != (len(part),):
-                raise Unsupported(f"for {len(part)} points it returned shape {result.shape}, not ({len(part)},)")
-        return np.concatenate(results)
+_PIECE_SECONDS = 5e-3  # bounds a batch's memory, and is the unit in which batches go to workers
+_UNCOUNTED_PIECE = 256
+_COSTLY_SECONDS = 1e-3
 
 
 class AutoEvaluator:
@@ -66,208 +46,187 @@ class AutoEvaluator:
         choice: str = "auto",
         batch: Callable[[Array], Any] | None = None,
         seconds_per_point: float | None = None,
+        workers: Workers | None = None,
     ) -> None:
         self._plain, self._probe, self._choice = plain, probe, choice
         self._batch, self._stated_seconds = batch, seconds_per_point
-        self._layout: Layout = plain.layout
-        self._work = Work()
+        self._workers = workers or Workers()
+        self._audit = Audit(plain)
         self._points: Counter[str] = Counter()
         self._refusals: dict[str, str] = {}
-        self._compiled: Any = None
-        self._saving_if_compiled = 0.0
-        self._audit_credit = 0.0
-        self._best = -np.inf
+        self._savings = dict.fromkeys(_COMPILE_SECONDS, 0.0)
         self.watch: Callable[[], None] = lambda: None  # called now and then while points are evaluated
 
     @property
     def calls(self) -> int:
         """The number of points evaluated so far, the audit's repeats included."""
-        return self._plain.calls + self._points.total() - self._points[self._plain.name]
+        return self._plain.calls + self._points.total() - self._points[PLAIN]
 
     @property
     def cost(self) -> float:
-        seconds = min(method.seconds(_TYPICAL_BATCH) for method in self._methods) / _TYPICAL_BATCH
-        return self._stated_seconds or seconds
+        """Code that cannot be counted may hide anything, so it is taken to be costly, whatever the clock says."""
+        if self._stated_seconds:
+            return self._stated_seconds
+        if len(self._methods) == 1 and not self.catalogue.counted:
+            return _COSTLY_SECONDS
+        return min(method.seconds(LARGE_BATCH) for method in self._methods.values()) / LARGE_BATCH
 
     @property
     def description(self) -> str:
         """The method that ran most points, and why a faster one could not."""
-        used = max((method.name for method in self._methods), key=self._points.__getitem__)
+        used = max(self._methods, key=self._points.__getitem__)
         reasons = [f"not {name}, because {reason}" for name, reason in self._refusals.items()]
         return f"{used} ({'; '.join(reasons)})" if reasons else used
 
-    def __call__(self, points: Array) -> Array:
-        columns, count = self._layout.expand(points), len(points)
+    @functools.cached_property
+    def catalogue(self) -> Catalogue:
+        """What is known about the function. The first use studies it."""
         with np.errstate(all="ignore"):
-            method = self._cheapest(count)
-            if self._compile_if_repaid(method.seconds(count), count):
-                method = self._cheapest(count)
+            return Catalogue(self._plain, self._plain.layout.expand(self._probe()), self._batch, self._stated_seconds)
+
+    def __call__(self, points: Array) -> Array:
+        columns, count = self._plain.layout.expand(points), len(points)
+        if not count:
+            return np.empty(0)
+        with np.errstate(all="ignore"):
+            method = self._cheapest(count, self._cheapest(count).seconds(count))
             try:
-                values = method(columns)
+                values = self._run(method, columns)
             except Unsupported as refusal:
                 self._drop(method, str(refusal))
                 return self(points)
             if method is not self._plain:
-                values = self._mend(columns, values)
-                self._audit(method, columns, values, method.seconds(count))
-        self._points[method.name] += count
-        self.watch()
+                values, mended = self._audit.mend(columns, values)
+                self._points.update({PLAIN: mended, method.name: -mended})
+                self._spot_check(method, columns, values, count)
         return values
 
     def pointwise(self, calls: int) -> tuple[Callable[[Array], float], bool]:
         with np.errstate(all="ignore"):
-            seconds = calls * (self._cheapest(1).seconds(1) + _LOOP_STEP_SECONDS)
-            self._compile_if_repaid(seconds, calls)
-        if self._compiled is not None:
-            return self._compiled.at, True
-        method = self._cheapest(1)
-        if method is not self._plain:
+            self._compile_if_repaid(NUMBA, calls, calls * (self._cheapest(1).seconds(1) + _LOOP_STEP_SECONDS))
+        if NUMBA in self._methods:
+            return self._methods[NUMBA].at, True  # type: ignore[attr-defined]
+        if self._cheapest(1) is not self._plain:
             return (lambda point: float(self(point[None])[0])), False
 
         def plain(point: Array) -> float:
-            self._points[method.name] += 1
-            return self._plain.at(point if all_free else self._layout.expand(point[None])[:, 0])
+            self._points[PLAIN] += 1
+            return self._plain.at(point if all_free else layout.expand(point[None])[:, 0])
 
-        all_free = len(self._layout.free) == len(self._layout.names)
+        layout = self._plain.layout
+        all_free = len(layout.free) == len(layout.names)
         return plain, False
 
     def verify(self, points: Array, values: Array, calls: int) -> None:
         self.watch()
-        if self._compiled is None or not len(points):
+        if NUMBA not in self._methods or not len(points):
             return
-        self._points[_NUMBA] += calls
-        columns = self._layout.expand(points)
+        self._points[NUMBA] += calls
+        columns, method = self._plain.layout.expand(points), self._methods[NUMBA]
         with np.errstate(all="ignore"):
-            if not np.array_equal(self._mend(columns, values), values):
-                self._drop(self._compiled, "it fails at points where plain Python does not")
+            if self._audit.mend(columns, values)[1]:
+                self._drop(method, "it fails at points where plain Python does not")
                 raise Mismatch
-            self._audit(self._compiled, columns, values, self._compiled.seconds(calls))
+            self._spot_check(method, columns, values, calls)
 
-    def _cheapest(self, count: int) -> Method:
-        forced = [method for method in self._methods if method is not self._plain and self._choice != "auto"]
-        return min(forced or self._methods, key=lambda method: method.seconds(count))
+    def state(self) -> dict[str, Any]:
+        """All that later choices depend on, as plain data."""
+        return {
+            "methods": tuple(self._methods),
+            "refusals": dict(self._refusals),
+            "points": dict(self._points),
+            "savings": dict(self._savings),
+            "audit": (self._plain.calls, float(self._audit.credit), float(self._audit.best)),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on as the evaluator that gave `state` would have."""
+        with np.errstate(all="ignore"):
+            for name in state["methods"]:
+                self._admit(name, self._methods)
+        self._methods = {name: self._methods[name] for name in state["methods"] if name in self._methods}
+        self._refusals |= state["refusals"]
+        self._points, self._savings = Counter(state["points"]), dict(state["savings"])
+        self._plain.calls, self._audit.credit, self._audit.best = state["audit"]
 
     @functools.cached_property
-    def _methods(self) -> list[Method]:
+    def _methods(self) -> dict[str, Method]:
         """The plain loop, and the fast methods that reproduce it on the probe."""
+        methods: dict[str, Method] = {PLAIN: self._plain}
+        allowed = _ALLOWED[self._choice]
+        if not self.catalogue.columns.size:
+            self._refusals = dict.fromkeys(allowed, "no point was found to try it on")
+            return methods
         with np.errstate(all="ignore"):
-            self._columns = self._layout.expand(self._probe())
-            self._plain.seconds_per_point = self._stated_seconds or _OPAQUE_SECONDS
-            if not self._columns.size:
-                self._refusals[_NUMBA] = "no point was found to try it on"
-                return [self._plain]
-            unsafe = self._study()
-            if unsafe and self._choice != "plain" and self._batch is None:
-                self._refusals |= dict.fromkeys((NumpyBatch.name, _NUMBA), unsafe)
-            fast = self._first_fast_method(pure=not unsafe)
-        return [self._plain] if fast is None else [self._plain, fast]
+            if NUMPY in allowed and self._batch is not None and not self._admit(OWN_BATCH, methods):
+                role, reason = self._plain.role, self._refusals[OWN_BATCH]
+                logger.warning("The batch version of %s is not used, because %s.", role, reason)
+            if allowed and OWN_BATCH not in methods:
+                self._admit(allowed[0], methods)
+        return methods
 
-    def _study(self) -> str:
-        """Run the function plainly on the probe. Returns why no fast method may run it, if that is so."""
-        function, first = self._plain.function, self._columns[:, 0]
-        self._expected = self._plain(self._columns[:, :_FIRST_CHECKS])
-        user_code = UserCode(function)
-        before = user_code.state(function)
-        self._work.lines = self._plain.count_lines(first)
-        changes_state = user_code.state(function) != before
-        if self._plain.at(first) != self._expected[0]:
-            return "it returns different values for the same point"
-        return "it changes the model or other state" if changes_state else ""
+    @functools.cached_property
+    def _spreader(self) -> Spreader:
+        if self.catalogue.random and self._workers.remote:
+            self._refusals["workers"] = "copies of its random numbers would repeat each other"
+            logger.warning("%s is not run on workers, because %s.", self._plain.role, self._refusals["workers"])
+        return Spreader(self.catalogue, Workers() if self.catalogue.random else self._workers)
 
-    def _first_fast_method(self, pure: bool) -> Method | None:
-        batch = None
-        if pure:
-            try:
-                batch = NumpyBatch(self._plain.function, self._columns[:, 0])
-                batch.work.lines, self._work = self._work.lines, batch.work
-            except Unsupported as refusal:
-                if self._batch is None and self._choice in ("auto", "numpy"):
-                    self._refusals[NumpyBatch.name] = str(refusal)
-        work = self._work
-        counted = 1e-6 + 5e-8 * (work.lines + work.scalar_operations) + 6e-7 * work.array_operations
-        own = max(counted + work.seconds_in_arrays, 0.0 if batch else _OPAQUE_SECONDS)
-        self._plain.seconds_per_point = max(own, self._stated_seconds or 0.0)
-        if self._choice in ("plain", "numba"):
-            return None
-        if self._batch is not None:
-            estimate = self._stated_seconds or (batch.seconds(_TYPICAL_BATCH) / _TYPICAL_BATCH if batch else own / 10)
-            if (own_batch := self._admitted(OwnBatch(self._batch, min(estimate, 0.99 * own)))) is not None:
-                return own_batch
-            logger.warning(
-                "The batch version of %s is not used, because %s.", self._plain.role, self._refusals[_OWN_BATCH]
-            )
-        return batch and self._admitted(batch)
+    def _cheapest(self, count: int, seconds_so_far: float = 0.0) -> Method:
+        """The method for `count` points. Given their `seconds_so_far`, it first considers compiling."""
+        methods = self._methods
+        if seconds_so_far:
+            self._compile_if_repaid(JAX if self.catalogue.suits_jax() else NUMBA, count, seconds_so_far)
+        if self._choice != "auto":
+            return list(methods.values())[-1]
+        return min(methods.values(), key=lambda method: method.seconds(count))
 
-    def _admitted(self, method: Method) -> Method | None:
+    def _compile_if_repaid(self, name: str, count: int, seconds: float) -> None:
+        """Compile once the time that this would have saved, on these points too, matches its price."""
+        if self._choice == "auto" and name not in self._methods and name not in self._refusals:
+            self._savings[name] += max(0.0, seconds - count * self.catalogue.compiled_seconds(name))
+            if self._savings[name] >= _COMPILE_SECONDS[name]:
+                self._admit(name, self._methods)
+
+    def _admit(self, name: str, methods: dict[str, Method]) -> bool:
+        columns = self.catalogue.columns
         try:
-            values = self._mend(self._columns, method(self._columns))
-            self._compare(self._columns, values[:_FIRST_CHECKS], self._expected)
+            if name not in methods:
+                method = self.catalogue.method(name)
+                values, _ = self._audit.mend(columns, method(columns))
+                self._audit.compare(columns, values[:FIRST_CHECKS], self.catalogue.expected)
+                methods[name] = method
         except Unsupported as refusal:
-            self._refusals[method.name] = str(refusal)
+            self._refusals[name] = str(refusal)
+        return name in methods
+
+    def _run(self, method: Method, columns: Array) -> Array:
+        parts, before = [], self._plain.calls
+        for part in self._spreader(method.name, columns, self._piece(method)):
+            parts.append(part)
+            self._points[method.name] += len(part)
+            if method is self._plain:  # a worker's calls count too
+                before = self._plain.calls = before + len(part)
+            self.watch()
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _piece(self, method: Method) -> int | None:
+        """The most points that the method gets at once; None if it treats each by itself."""
+        if method.name in (PLAIN, NUMBA):
             return None
-        return method
+        known = self.catalogue.counted or self._stated_seconds
+        most = 16 * LARGE_BATCH if method.name != OWN_BATCH else LARGE_BATCH if known else _UNCOUNTED_PIECE
+        return int(min(max(_PIECE_SECONDS * LARGE_BATCH / method.seconds(LARGE_BATCH), 16), most))
 
-    def _compile_if_repaid(self, seconds: float, count: int) -> bool:
-        """Compile once the time that compiled code would have saved, `seconds` included, matches its price."""
-        if self._compiled is not None or _NUMBA in self._refusals or self._choice in ("plain", "numpy"):
-            return False
-        work = self._work
-        # numba's loops call exp and log one value at a time, where NumPy's use vector instructions.
-        per_point = 5e-8 + 1e-9 * work.lines + 3e-8 * work.array_operations + 2.5 * work.seconds_in_arrays
-        self._saving_if_compiled += max(0.0, seconds - count * per_point)
-        if self._saving_if_compiled < _COMPILE_SECONDS and self._choice != "numba":
-            return False
-        from batpy.evaluation.compiled.runner import Compiled
-
+    def _spot_check(self, method: Method, columns: Array, values: Array, count: int) -> None:
         try:
-            self._compiled = self._admitted(Compiled(self._plain.function, self._layout, per_point))
-        except Unsupported as refusal:
-            self._refusals[_NUMBA] = str(refusal)
-        if self._compiled is not None:
-            self._methods.append(self._compiled)
-        return self._compiled is not None
-
-    def _mend(self, columns: Array, values: Array) -> Array:
-        """Let the plain loop decide wherever a fast method gave no valid number: it raises the proper error."""
-        valid = np.isfinite(values) if self._plain.finite else values < np.inf
-        if not valid.all():
-            values = values.copy()
-            values[~valid] = self._plain(columns[:, ~valid])
-        return values
-
-    def _audit(self, method: Method, columns: Array, values: Array, seconds: float) -> None:
-        """Repeat the heaviest point of every large block plainly, and further points for a share of the time."""
-        self._audit_credit += _AUDIT_SHARE * seconds / self._plain.seconds_per_point + len(values) / _TYPICAL_BATCH
-        heaviest = int(values.argmax())
-        if self._audit_credit < 1 and values[heaviest] <= self._best + 1:
-            return
-        self._best = max(self._best, values[heaviest])
-        spare = int(min(self._audit_credit, len(values)))
-        self._audit_credit %= 1
-        chosen = np.append(heaviest, (self.calls + np.arange(spare) * (len(values) // max(spare, 1))) % len(values))
-        try:
-            self._compare(columns[:, chosen], values[chosen], self._plain(columns[:, chosen]))
+            self._audit.spot_check(columns, values, method.seconds(count))
         except Unsupported as refusal:
             self._drop(method, str(refusal))
             logger.warning("Starting again without %s, because %s.", method.name, refusal)
             raise Mismatch from None
 
-    def _compare(self, columns: Array, values: Array, expected: Array) -> None:
-        if self._plain.finite:
-            tolerance = 1e-3 * _TOLERANCE * np.abs(expected).max()
-        else:  # far below the peak, cancellations cost digits that do not matter
-            tolerance = _TOLERANCE * (1 + max(self._best, expected.max()) - expected) + 1e-12 * np.abs(expected)
-        wrong = ~((values == expected) | (np.isfinite(expected) & (np.abs(values - expected) <= tolerance)))
-        if wrong.any():
-            index = int(wrong.argmax())
-            raise Unsupported(
-                f"it gave {values[index]:.12g} where plain Python gives {expected[index]:.12g}, "
-                f"at {self._layout.describe(columns[:, index])}"
-            )
-
     def _drop(self, method: Method, reason: str) -> None:
-        self._methods.remove(method)
+        del self._methods[method.name]
         self._refusals[method.name] = reason
         self._points["abandoned"] += self._points.pop(method.name, 0)
-        if method is self._compiled:
-            self._compiled = None

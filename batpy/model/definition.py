@@ -5,7 +5,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Definition:
     _parameters: dict[str, Variable]
     _priors: dict[str, Density]
     _observables: dict[str, tuple[Variable, Callable[[Array], Any]]]
+    _problem_type: ClassVar[Callable[..., Any] | None] = None  # a subclass of `Problem`, for a model that needs one
 
     likelihood_cost: float | None = None
     """Rough seconds for one call of `log_likelihood`. Set it where that hides slow compiled code."""
@@ -203,6 +204,12 @@ class Definition:
 def depth_of(model: Definition, hook: str) -> int:
     """How far from the instance the hook is defined: 0 on the instance, 1 in its class, and so on."""
     return next(depth for depth, owner in enumerate([model, *type(model).__mro__]) if hook in vars(owner))
+
+
+def matches_likelihood(model: Definition, hook: str) -> bool:
+    """Whether the model defines `hook` for its own likelihood, and not for one that a subclass has replaced."""
+    likelihood = depth_of(model, "log_likelihood" if defines(model, "log_likelihood") else "log_likelihood_batch")
+    return defines(model, hook) and depth_of(model, hook) <= likelihood
 
 
 def defines(model: Definition, hook: str) -> bool:

@@ -1,15 +1,20 @@
-"""The product of the parameters' own priors, as an `Evaluator`."""
+"""The product of the parameters' own priors, as an `Evaluator` and a `Gradient`."""
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
+from batpy.core import scipy_forms
 from batpy.core.arrays import Array
 from batpy.core.priors import Density, Flat
+from batpy.core.priors.base import Truncated
 from batpy.evaluation.method import Layout, Unsupported
 
 _SECONDS_PER_PRIOR = 1e-8
+_STEP = 1e-4  # of a prior's width
 
 
 class PriorProduct:
@@ -18,16 +23,17 @@ class PriorProduct:
     calls = 0
 
     def __init__(self, priors: Sequence[Density]) -> None:
-        self._size = len(priors)
+        self.priors, self._size = priors, len(priors)
         self._constant = float(sum(prior.log_height for prior in priors if isinstance(prior, Flat)))
         self._shaped = [(index, prior) for index, prior in enumerate(priors) if not isinstance(prior, Flat)]
+        self.groups = _grouped(priors)
         self.cost = _SECONDS_PER_PRIOR * len(self._shaped)
 
     def __call__(self, points: Array) -> Array:
         values = np.full(len(points), self._constant)
         with np.errstate(all="ignore"):
-            for index, prior in self._shaped:
-                values += prior.log_inside(points[:, index])
+            for rows, log_density in self.groups:
+                values += log_density(points.T[rows]).sum(axis=0)
         return values
 
     def pointwise(self, calls: int) -> tuple[Callable[[Array], float], bool]:
@@ -47,6 +53,64 @@ class PriorProduct:
             return Compiled(_sum_of(self._shaped, self._constant), layout, 0.0).at
         except Unsupported:
             return None
+
+
+class ProductGradient:
+    """The derivatives of a `PriorProduct`, by central differences of all its factors at once."""
+
+    offered, description = True, "differences"
+
+    def __init__(self, product: PriorProduct) -> None:
+        self._product, self.cost = product, 2 * product.cost
+
+    def __call__(self, points: Array) -> Array:
+        slopes = np.zeros_like(points.T)
+        for (rows, log_density), (lower, upper, widths) in zip(self._product.groups, self._extents, strict=True):
+            x = points.T[rows]
+            steps = _STEP * np.minimum(np.minimum(x - lower, upper - x), widths + _STEP * np.abs(x))
+            with np.errstate(all="ignore"):
+                slopes[rows] = (log_density(x + steps) - log_density(x - steps)) / (2 * steps)
+        return slopes.T
+
+    @functools.cached_property
+    def _extents(self) -> list[Array]:
+        """For each group, columns of the lower limits, the upper limits and the interquartile ranges."""
+        each = [[self._product.priors[row] for row in rows] for rows, _ in self._product.groups]
+        return [np.array([(p.lower, p.upper, np.ptp(p.ppf([0.25, 0.75]))) for p in part]).T[..., None] for part in each]
+
+
+def _grouped(priors: Sequence[Density]) -> list[tuple[Array, Callable[[Array], Array]]]:
+    """The rows of the priors that are not flat, in groups, each with the log densities of its `x[row, point]`.
+
+    Hundreds of constraints from one scipy family then cost one call.
+    """
+    members: dict[Any, list[int]] = {}
+    for row, prior in enumerate(priors):
+        frozen = _frozen(prior)
+        if not isinstance(prior, Flat):
+            key = id(prior) if frozen is None else (frozen.dist.name, len(frozen.args), tuple(frozen.kwds))
+            members.setdefault(key, []).append(row)
+    return [(np.array(rows), _log_densities([priors[row] for row in rows])) for rows in members.values()]
+
+
+def _frozen(prior: Density) -> Any:
+    """The frozen distribution from one of scipy's own families that `prior` is or is cut from, or None."""
+    frozen = getattr(prior.whole if isinstance(prior, Truncated) else prior, "distribution", None)
+    if not scipy_forms.is_frozen(frozen):
+        return None
+    return frozen if type(getattr(sys.modules["scipy.stats"], frozen.dist.name, None)) is type(frozen.dist) else None
+
+
+def _log_densities(priors: list[Density]) -> Callable[[Array], Array]:
+    if all(prior is priors[0] for prior in priors):
+        return lambda x: priors[0].log_inside(x.ravel()).reshape(x.shape)
+    each = [_frozen(prior) for prior in priors]
+    arguments = np.array([frozen.args for frozen in each], float).T[..., None]
+    options = {key: np.array([frozen.kwds[key] for frozen in each], float)[:, None] for key in each[0].kwds}
+    stacked = each[0].dist(*arguments, **options)
+    whole = scipy_forms.frozen_log_density(stacked) or stacked.logpdf
+    log_masses = np.array([[prior._log_mass if isinstance(prior, Truncated) else 0.0] for prior in priors])
+    return lambda x: whole(x) - log_masses
 
 
 def _sum_of(priors: Sequence[tuple[int, Density]], constant: float) -> Callable[[Array], float]:

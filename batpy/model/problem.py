@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from concurrent.futures import Executor
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,18 +13,23 @@ from batpy.core.arrays import Array
 from batpy.core.errors import ModelError, check_choice
 from batpy.core.priors import Density, Flat
 from batpy.core.seeding import stream
-from batpy.core.target import Evaluator, Improper, NoSupport, Target
+from batpy.core.target import Evaluator, Gradient, Improper, NoSupport, Target
 from batpy.core.variables import Variable
+from batpy.engines.sampling.kernel import Start
 from batpy.evaluation.auto import EVALUATORS, AutoEvaluator
+from batpy.evaluation.gradient import AutoGradient, Hook
 from batpy.evaluation.method import Layout, Mismatch
 from batpy.evaluation.plain import PlainLoop
-from batpy.model.definition import Definition, defines, depth_of
-from batpy.model.prior_product import PriorProduct
+from batpy.evaluation.workers.pool import Workers
+from batpy.model.definition import Definition, defines, matches_likelihood
+from batpy.model.prior_product import PriorProduct, ProductGradient
+from batpy.results.posterior import Posterior
 
 R = TypeVar("R")
 
 _PROBE_POINTS = 8
 _PROBE_TRIES = 32
+_WITH_JAX = ("auto", "jax")
 
 
 class Problem:
@@ -33,9 +39,10 @@ class Problem:
     those among the fixed ones.
     """
 
-    def __init__(self, model: Definition, evaluator: str = "auto") -> None:
+    def __init__(self, model: Definition, evaluator: str = "auto", workers: Workers | None = None) -> None:
         check_choice("evaluator", evaluator, EVALUATORS)
         self.model, self.name, self._choice = model, str(model.name), evaluator
+        self.workers = workers or Workers()
         joint = defines(model, "log_prior")
         parameters = [
             dataclasses.replace(variable, prior="from log_prior") if joint else variable
@@ -52,14 +59,19 @@ class Problem:
         )
         priors = tuple(_marginal_prior(model._priors[variable.name], variable, joint) for variable in self.free)
         self.likelihood = self._likelihood()
+        self.gradient = AutoGradient(self.likelihood, self._gradient_hook(), evaluator in _WITH_JAX, self.workers)
+        self._stateful: list[AutoEvaluator | AutoGradient] = [self.gradient, self.likelihood]
+        log_prior, prior_gradient = self._joint_prior() if joint else _product(priors)
         self.target = Target(
             np.array([prior.lower for prior in priors]),
             np.array([prior.upper for prior in priors]),
             np.array([variable.periodic for variable in self.free], bool),
             self.likelihood,
-            self._joint_prior() if joint else PriorProduct(priors),
+            log_prior,
             priors,
             joint,
+            self.gradient,
+            prior_gradient,
         )
         self._observables: list[AutoEvaluator] | None = None
 
@@ -78,33 +90,63 @@ class Problem:
         if not len(points):
             return np.empty((len(self.model._observables), 0))
         if self._observables is None:
+            self._observed_at = _spaced(points)
             self._observables = [
-                self.evaluator_for(function, f"The observable {name!r}", points)
+                self.evaluator_for(function, f"The observable {name!r}", self._observed_at)
                 for name, (_, function) in self.model._observables.items()
             ]
         return np.array([observable(points) for observable in self._observables]).reshape(-1, len(points))
 
     def evaluator_for(self, function: Callable[[Array], Any], role: str, points: Array) -> AutoEvaluator:
         """An evaluator for another function of all parameters, which must be finite at `points` and their like."""
-        probe = points[np.linspace(0, len(points) - 1, _PROBE_POINTS).astype(int)]
+        probe = _spaced(points)
         choice = "plain" if self._choice == "plain" else "auto"
         return AutoEvaluator(PlainLoop(function, self.layout, role, finite=True), lambda: probe, choice)
 
+    def evaluation_state(self) -> dict[str, Any]:
+        """What the evaluators' later choices depend on, as plain data."""
+        observables = self._observables or ()
+        return {
+            "posterior": tuple(part.state() for part in self._stateful),
+            "observables": tuple(observable.state() for observable in observables),
+            "observed_at": tuple(map(tuple, self._observed_at.tolist())) if observables else (),
+        }
+
+    def restore_evaluation(self, state: dict[str, Any]) -> None:
+        """Let a fresh problem go on as the one that gave `state` would have."""
+        self.observe(np.array(state["observed_at"]))
+        parts = [*self._stateful, *(self._observables or ())]
+        for part, saved in zip(parts, (*state["posterior"], *state["observables"]), strict=False):
+            part.restore(saved)
+
+    def own_start(self, options: Any, seed: int) -> Start | None:
+        """A problem with a sampler of its own returns its pre-run here."""
+        return None
+
+    def finished(self, posterior: Posterior) -> Posterior:
+        """A problem may add what it knows to the result."""
+        return posterior
+
     def _likelihood(self) -> AutoEvaluator:
         model = self.model
-        # A subclass that overrides log_likelihood must not get its parent's batch version.
-        own_batch = defines(model, "log_likelihood_batch") and (
-            depth_of(model, "log_likelihood_batch") <= depth_of(model, "log_likelihood")
-        )
         plain = PlainLoop(model.log_likelihood, self.layout, "log_likelihood")
-        batch = model.log_likelihood_batch if own_batch else None
+        batch = model.log_likelihood_batch if matches_likelihood(model, "log_likelihood_batch") else None
         probe = functools.partial(self._probe, plain, within_prior=True)
-        return AutoEvaluator(plain, probe, self._choice, batch, model.likelihood_cost)
+        return AutoEvaluator(plain, probe, self._choice, batch, _stated_cost(model), self.workers)
 
-    def _joint_prior(self) -> Evaluator:
+    def _gradient_hook(self) -> Hook | None:
+        for name, batched in (("log_likelihood_gradient_batch", True), ("log_likelihood_gradient", False)):
+            if matches_likelihood(self.model, name):
+                return Hook(getattr(self.model, name), self.layout, batched)
+        return None
+
+    def _joint_prior(self) -> tuple[Evaluator, Gradient]:
         plain = PlainLoop(self.model.log_prior, self.layout, "log_prior")
         probe = functools.partial(self._probe, plain, within_prior=False)
-        return AutoEvaluator(plain, probe, "plain" if self._choice == "plain" else "auto")
+        values = AutoEvaluator(plain, probe, "plain" if self._choice == "plain" else "auto")
+        gradient = AutoGradient(values, None, self._choice in _WITH_JAX, Workers())
+        self._stateful += [gradient, values]
+        return values, gradient
 
     def _probe(self, plain: PlainLoop, within_prior: bool) -> Array:
         """Points to study a function on, the same for every seed. The first has a finite value if any does."""
@@ -118,6 +160,22 @@ class Problem:
         tried = self.layout.expand(points[:_PROBE_TRIES]).T
         first = next((index for index, params in enumerate(tried) if plain.at(params) > -np.inf), 0)
         return np.roll(points, -first, axis=0)[:_PROBE_POINTS]
+
+
+def _product(priors: tuple[Density, ...]) -> tuple[Evaluator, Gradient]:
+    values = PriorProduct(priors)
+    return values, ProductGradient(values)
+
+
+def _spaced(points: Array) -> Array:
+    return points[np.linspace(0, len(points) - 1, _PROBE_POINTS).astype(int)]
+
+
+def _stated_cost(model: Definition) -> float | None:
+    cost = model.likelihood_cost
+    if cost is not None and not (isinstance(cost, Real) and 0 < cost < np.inf):
+        raise ModelError(f"likelihood_cost must be None or a positive number of seconds, but is {cost!r}.")
+    return cost
 
 
 def _marginal_prior(prior: Density, variable: Variable, joint: bool) -> Density:
@@ -136,7 +194,11 @@ def solve(
     executor: Executor | None = None,
 ) -> R:
     """Do `work` on the model's problem. It is done again if a fast evaluator turns out to have been wrong."""
-    problem = Problem(model, evaluator)
+    with Workers(workers, executor) as pool:
+        return _solved((type(model)._problem_type or Problem)(model, evaluator, pool), work)
+
+
+def _solved(problem: Problem, work: Callable[[Problem], R]) -> R:
     while True:
         try:
             return work(problem)

@@ -11,7 +11,7 @@ import cloudpickle
 import numpy as np
 
 from batpy.core.errors import ModelError
-from batpy.evaluation.user_code import _is_library
+from batpy.evaluation.user_code import is_library
 
 
 def pack(task: Any) -> bytes:
@@ -40,7 +40,7 @@ def _user_modules_by_value() -> Iterator[None]:
     modules = [
         module
         for name, module in list(sys.modules.items())
-        if name not in registered and not _is_library(name.partition(".")[0]) and _is_source(module, name)
+        if name not in registered and not is_library(name.partition(".")[0]) and _is_source(module, name)
     ]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)

@@ -1,0 +1,145 @@
+"""The methods that can run one function: what the function does, what each would cost, and their making."""
+
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
+from batpy.evaluation.audit import Audit
+from batpy.evaluation.batch.runner import NumpyBatch
+from batpy.evaluation.method import Method, Unsupported, Work
+from batpy.evaluation.plain import PlainLoop
+from batpy.evaluation.user_code import UserCode
+
+PLAIN, NUMPY, OWN_BATCH, NUMBA, JAX = PlainLoop.name, NumpyBatch.name, "the model's own batch function", "numba", "JAX"
+JAX_REMEDY = 'pip install "batpy-bayes[jax]"'
+LARGE_BATCH = 4096
+FIRST_CHECKS = 4
+
+_UNCOUNTED_SECONDS = 2e-5  # the least that is assumed of a function whose work cannot be counted
+_LARGE_DATA = 2048  # elements; on less, JAX is no faster than NumPy
+
+
+class OwnBatch:
+    """The `Method` for a function that already takes `points[n, parameter]`."""
+
+    name = OWN_BATCH
+
+    def __init__(self, function: Callable[[Array], Any], seconds_per_point: float) -> None:
+        self._function, self._seconds_per_point = function, seconds_per_point
+
+    def seconds(self, count: int) -> float:
+        return count * self._seconds_per_point
+
+    def __call__(self, columns: Array) -> Array:
+        values, count = np.array(self._function(columns.T.copy(order="K")), float), columns.shape[1]
+        if values.shape != (count,):
+            raise Unsupported(f"for {count} points it returned shape {values.shape}, not ({count},)")
+        return values
+
+
+class Catalogue:
+    """A function, studied on the probe `columns[parameter, point]`. A copy of it serves each worker.
+
+    `expected` are the plain loop's first values. `random` says that they change from call to call, and `unsafe`
+    why the function must not be batched or compiled, if that is so. `work` is complete only if it is `counted`.
+    """
+
+    def __init__(
+        self, plain: PlainLoop, columns: Array, own_batch: Callable[[Array], Any] | None, stated_seconds: float | None
+    ) -> None:
+        self.plain, self.columns, self._own_batch, self._stated_seconds = plain, columns, own_batch, stated_seconds
+        self._made: dict[str, Method] = {}
+        self._checked_here = True
+        self.expected = plain(columns[:, :FIRST_CHECKS])
+        self.work, self.counted, self.random, self.unsafe, self._unbatched = Work(), False, False, "", ""
+        if columns.size:
+            self._study()
+        work = self.work
+        seconds = 1e-6 + 5e-8 * (work.lines + work.scalar_operations) + 6e-7 * work.array_operations
+        floor = max(stated_seconds or 0.0, 0.0 if self.counted else _UNCOUNTED_SECONDS)
+        plain.seconds_per_point = max(seconds + work.seconds_in_arrays, floor)
+
+    def _study(self) -> None:
+        function, first = self.plain.function, self.columns[:, 0]
+        user_code = UserCode(function)
+        before = user_code.state(function)
+        lines = self.plain.count_lines(first)
+        if user_code.state(function) != before:
+            self.unsafe = "it changes the model or other state"
+        if self.plain.at(first) != self.expected[0]:
+            self.random, self.unsafe = True, "it returns different values for the same point"
+        try:
+            batch: Any = self.method(NUMPY)
+            self.work, self.counted = batch.work, True
+        except Unsupported as refusal:
+            self._unbatched = str(refusal)
+        self.work.lines = lines
+
+    def method(self, name: str) -> Method:
+        """The method `name`, made at the first request. Raises `Unsupported` if it cannot run the function."""
+        if name == PLAIN:
+            return self.plain
+        if name not in self._made:
+            self._made[name] = self._make(name)
+        return self._made[name]
+
+    def compiled_seconds(self, name: str) -> float:
+        """The estimated time for one point, once `NUMBA` or `JAX` has compiled the function."""
+        work = self.work
+        if name == JAX:
+            return 2e-6 + work.seconds_in_arrays * (0.5 if work.widest_array >= _LARGE_DATA else 1.0)
+        # numba's loops call exp and log one value at a time, where NumPy's use vector instructions.
+        return 5e-8 + 1e-9 * work.lines + 3e-8 * work.array_operations + 2.5 * work.seconds_in_arrays
+
+    def suits_jax(self) -> bool:
+        """Whether the function works on arrays so long that JAX would beat NumPy."""
+        return self.counted and self.work.widest_array >= _LARGE_DATA
+
+    def jitted(self, gradient: bool) -> Method:
+        """The function or its gradient, compiled by JAX."""
+        if refusal := self.unsafe or self._unbatched:
+            raise Unsupported(refusal)
+        if importlib.util.find_spec("jax") is None:
+            raise Unsupported(f"it is not installed: {JAX_REMEDY}")
+        from batpy.evaluation.traced.runner import Jitted
+
+        seconds = self.compiled_seconds(JAX) * (3 if gradient else 1)
+        return Jitted(self.plain.function, self.columns[:, 0], self.work, seconds, gradient)
+
+    def _make(self, name: str) -> Method:
+        if name == OWN_BATCH:
+            assert self._own_batch is not None
+            plain = self.plain.seconds_per_point
+            estimate = self.method(NUMPY).seconds(LARGE_BATCH) / LARGE_BATCH if self.counted else plain / 10
+            return OwnBatch(self._own_batch, min(self._stated_seconds or estimate, 0.99 * plain))
+        if name == JAX:
+            return self.jitted(gradient=False)
+        if self.unsafe:
+            raise Unsupported(self.unsafe)
+        if name == NUMBA:
+            from batpy.evaluation.compiled.runner import Compiled
+
+            return Compiled(self.plain.function, self.plain.layout, self.compiled_seconds(NUMBA))
+        if self._unbatched:
+            raise Unsupported(self._unbatched)
+        return NumpyBatch(self.plain.function, self.columns[:, 0])
+
+    def __call__(self, name: str, columns: Array) -> Array:
+        """The values by the method `name`. A worker first makes sure that it sees the same function."""
+        if not self._checked_here:
+            try:
+                Audit(self.plain).compare(self.columns, self.plain(self.columns[:, :1]), self.expected[:1])
+            except Unsupported as difference:
+                raise ModelError(
+                    f"On a worker {self.plain.role} is not the same function: {difference} in this process. Keep "
+                    "its data in the model's attributes, and give all machines the same files and packages."
+                ) from None
+            self._checked_here = True
+        return self.method(name)(columns)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_made": {}, "_checked_here": False}

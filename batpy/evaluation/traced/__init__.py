@@ -1,0 +1,1 @@
+"""Running a function through JAX: `array` records what the NumPy code does, and `runner` compiles that."""
