@@ -1,0 +1,143 @@
+"""The template likelihood and its gradient, for many points at once."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.variables import Variable
+from batpy.fitters.counts import count_scales
+from batpy.fitters.templates.counts import ExactCounts, UncertainCounts
+from batpy.fitters.templates.inputs import Channels, Templates, reached
+from batpy.fitters.templates.prediction import Prediction, Shift
+from batpy.fitters.templates.yields import YieldFunction
+
+_MEANS_PER_CHUNK = 2**14  # so that the temporaries stay in the cache
+_FEWEST_POINTS_PER_CHUNK = 16  # with fewer, the matrix products wait for memory
+
+
+@dataclass(frozen=True, eq=False)
+class YieldSource:
+    """Where a process's yield comes from: the parameters at `positions`, and a function of them or None."""
+
+    positions: list[int]
+    limits: Array
+    function: YieldFunction | None
+
+
+@dataclass(frozen=True, eq=False)
+class TemplateLikelihood:
+    """All channels' bins side by side, where `channels` are their slices. Points are `[point, parameter]`.
+
+    `thetas` are the positions of the systematics among the parameters, and `entries[process, bin]` the templates'
+    effective entries.
+    """
+
+    processes: tuple[str, ...]
+    channels: dict[str, slice]
+    sources: tuple[YieldSource, ...]
+    thetas: Array
+    prediction: Prediction
+    entries: Array
+    counts: ExactCounts
+
+    @property
+    def bins(self) -> int:
+        return self.entries.shape[1]
+
+    @property
+    def seconds_per_point(self) -> float:
+        return self.prediction.seconds_per_point + self.counts.seconds_per_mean * self.entries.size
+
+    def with_data(self, data: Channels) -> Self:
+        return dataclasses.replace(self, counts=_counts(data, self.entries))
+
+    def means(self, points: Array) -> Iterator[Array]:
+        """`[process, point, bin]` for one chunk of the points after another."""
+        yields = self._yields(points)
+        for chunk in self._chunks(len(points)):
+            yield self.prediction.shapes(points[chunk, self.thetas]) * yields[:, chunk, None]
+
+    def means_at(self, params: Array) -> Array:
+        """`[process, 1, bin]` for one point."""
+        return next(self.means(params[None]))
+
+    def values(self, points: Array) -> Array:
+        return np.concatenate([self.counts.log_likelihood(means) for means in self.means(points)] or [[]])
+
+    def gradients(self, points: Array) -> Array:
+        gradients, yields = np.zeros(points.shape), self._yields(points)
+        by_yields = np.empty(yields.shape)
+        for chunk in self._chunks(len(points)):
+            thetas, factors = points[chunk, self.thetas], yields[:, chunk, None]
+            shapes = self.prediction.shapes(thetas)
+            slopes = self.counts.slopes(shapes * factors)
+            by_yields[:, chunk] = np.vecdot(shapes, slopes)
+            if len(self.thetas):
+                gradients[chunk, self.thetas] = self.prediction.by_thetas(thetas, shapes, slopes * factors)
+        for source, slope in zip(self.sources, by_yields, strict=True):
+            inner = source.function.slopes(points.T[source.positions], source.limits) if source.function else 1.0
+            gradients.T[source.positions] += slope * inner
+        return gradients
+
+    def _yields(self, points: Array) -> Array:
+        return np.array(
+            [
+                source.function(points.T[source.positions]) if source.function else points[:, source.positions[0]]
+                for source in self.sources
+            ]
+        )
+
+    def _chunks(self, count: int) -> Iterator[slice]:
+        size = max(_MEANS_PER_CHUNK // self.entries.size, _FEWEST_POINTS_PER_CHUNK)
+        size = -(-count // max(count // size, 1))
+        return (slice(start, start + size) for start in range(0, count, size or 1))
+
+
+def build_likelihood(
+    data: Channels,
+    templates: Templates,
+    functions: Mapping[str, YieldFunction],
+    systematics: Sequence[str],
+    parameters: Sequence[Variable],
+) -> TemplateLikelihood:
+    """The likelihood of `data`. A process that is not in `functions` has the parameter of its name as its yield."""
+    processes = tuple(dict.fromkeys(process for process, _ in templates))
+    ends = list(itertools.accumulate((histogram.values().size for histogram in data.values()), initial=0))
+    channels = dict(zip(data, itertools.starmap(slice, itertools.pairwise(ends)), strict=True))
+    nominal, entries = np.zeros((len(processes), ends[-1])), np.full((len(processes), ends[-1]), np.inf)
+    shifts, order = [], {name: index for index, name in enumerate(systematics)}
+    used_bins = {channel: reached(channel, data, templates) for channel in data}
+    for (process, channel), template in templates.items():
+        row, column, scale = processes.index(process), list(data).index(channel), template.scale
+        nominal[row, channels[channel]] = template.nominal * used_bins[channel]
+        entries[row, channels[channel]] = np.where(used_bins[channel], template.entries, np.inf)
+        for each in template.variations:
+            unit = scale * used_bins[channel] if each.is_shape else 1.0
+            shifts.append(Shift(order[each.systematic], row, column, unit * each.up, unit * each.down))
+    position = {variable.name: index for index, variable in enumerate(parameters)}
+    limits = np.array([(variable.lower, variable.upper) for variable in parameters])
+    used = [[position[name] for name in (functions[p].names if p in functions else [p])] for p in processes]
+    return TemplateLikelihood(
+        processes,
+        channels,
+        tuple(YieldSource(own, limits[own], functions.get(p)) for p, own in zip(processes, used, strict=True)),
+        np.array([position[name] for name in systematics], int),
+        Prediction(nominal, list(channels.values()), len(systematics), shifts),
+        entries,
+        _counts(data, entries),
+    )
+
+
+def _counts(data: Channels, entries: Array) -> ExactCounts:
+    observed = np.concatenate([histogram.values().ravel() for histogram in data.values()])
+    scale = np.concatenate([count_scales(histogram).ravel() for histogram in data.values()])
+    if np.isinf(entries).all():
+        return ExactCounts(observed, scale)
+    sizes = np.array([histogram.values().size for histogram in data.values()])
+    # On average a template gains less than one entry, however many of its bins are empty.
+    return UncertainCounts(observed, scale, entries, np.repeat(1 / (sizes + 1), sizes))

@@ -1,0 +1,294 @@
+"""The template model: its processes, channels and systematics, and the hooks that a `BCModel` offers."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import DataError, ModelError, suggests_options
+from batpy.core.histogram import Histogram
+from batpy.core.priors import Flat
+from batpy.fitters.counts import count_scales
+from batpy.fitters.parameters import add_described
+from batpy.fitters.templates import inputs
+from batpy.fitters.templates.inputs import ONLY_CHANNEL
+from batpy.fitters.templates.likelihood import TemplateLikelihood, build_likelihood
+from batpy.fitters.templates.ranges import default_upper_limit
+from batpy.fitters.templates.systematics import Variations, rate_variation, shape_variations, with_variations
+from batpy.fitters.templates.yields import yield_function
+from batpy.model.base import BCModel
+
+Names = str | Iterable[str] | None
+
+
+class TemplateModel(BCModel):
+    """What `BCTemplateFitter` is fitted with, and described there.
+
+    Its tables are replaced and never changed in place, so that copies of a model can share them.
+    """
+
+    @suggests_options
+    def __init__(
+        self,
+        data: Any,
+        templates: Mapping[str, Any],
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        yields: Mapping[str, Any] | None = None,
+        efficiencies: Mapping[str, Any] | None = None,
+        template_statistics: bool | Names = True,
+        name: str = "templates",
+    ) -> None:
+        super().__init__(name)
+        self._data = inputs.read_data(data)
+        self._templates = inputs.read_templates(templates, self._data, efficiencies, template_statistics)
+        inputs.check_covered(self._data, self._templates)
+        self._systematics: tuple[str, ...] = ()
+        described = inputs.as_dict("parameters", parameters)
+        self._functions = {
+            process: yield_function(process, source, described)
+            for process, source in inputs.named_option("yields", yields, "process", templates).items()
+        }
+        self._add_yields(described)
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        return tuple(self._data)
+
+    @property
+    def processes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(process for process, _ in self._templates))
+
+    @property
+    def systematics(self) -> tuple[str, ...]:
+        return self._systematics
+
+    @property
+    def data(self) -> Any:
+        """The observed histogram, or one for each channel. Default ranges follow when it is replaced."""
+        return self._as_given(self._data)
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        new = inputs.replaced_data(data, self._data)
+        inputs.check_covered(new, self._templates)
+        self._data = new
+        if "_likelihood" in vars(self):
+            self._likelihood = self._likelihood.with_data(new)
+        self._update_ranges(self.processes)
+
+    @property
+    def likelihood_cost(self) -> float | None:  # type: ignore[override]
+        return vars(self).get("likelihood_cost", self._likelihood.seconds_per_point)
+
+    @likelihood_cost.setter
+    def likelihood_cost(self, seconds: float | None) -> None:
+        vars(self)["likelihood_cost"] = seconds
+
+    @suggests_options
+    def add_rate_systematic(
+        self, name: str, up: float, down: float | None = None, *, processes: Names = None, channels: Names = None
+    ) -> None:
+        """Let the parameter `name`, with a unit Gaussian prior, scale some processes in some channels, by default all.
+
+        At +1 they rise by the share `up`, and at -1 they fall by the share `down`, which is `up` by default. Every
+        call with the same name, here or in `add_shape_systematic`, uses the same parameter.
+        """
+        variation = rate_variation(name, up, down)
+        processes = inputs.chosen("process", processes, self.processes)
+        channels = inputs.chosen("channel", channels, self.channels)
+        self._vary(name, {key: variation for key in self._templates if key[0] in processes and key[1] in channels})
+
+    @suggests_options
+    def add_shape_systematic(
+        self, name: str, process: str, up: Any, down: Any = None, *, keep_rate: bool = False
+    ) -> None:
+        """Let the parameter `name`, with a unit Gaussian prior, turn a template into `up` at +1 and `down` at -1.
+
+        Both are histograms on the template's own scale, or dicts of them by channel. `down` mirrors `up` by
+        default. With `keep_rate` they are scaled to the template's sum, so that only the shape changes.
+        """
+        inputs.chosen("process", [process], self.processes)
+        self._vary(name, shape_variations(name, process, up, down, keep_rate, self._data, self._templates))
+
+    @suggests_options
+    def without(self, *, channels: Names = (), processes: Names = (), systematics: Names = ()) -> Self:
+        """A copy with these switched off. Parameters that then have no effect stay in their places, but are fixed."""
+        channels = inputs.chosen("channel", channels or (), self.channels)
+        processes = inputs.chosen("process", processes or (), self.processes)
+        systematics = inputs.chosen("systematic", systematics or (), self.systematics)
+        twin = copy.copy(self)
+        twin._data = {name: histogram for name, histogram in self._data.items() if name not in channels}
+        twin._templates = {
+            (process, channel): template.unvaried(systematics)
+            for (process, channel), template in self._templates.items()
+            if process not in processes and channel not in channels
+        }
+        if not twin._templates:
+            raise ModelError("That would switch everything off. Keep at least one process in one channel.")
+        inputs.check_covered(twin._data, twin._templates)
+        for name in self._names_in_use() - twin._names_in_use():
+            if (variable := self._parameters[name]).free:
+                twin.fix(name, min(max(0.0, variable.lower), variable.upper))
+        for process in set(self._functions) - set(twin.processes):
+            twin._observables.pop(process, None)
+        twin._rebuild(twin.processes)
+        return twin
+
+    @suggests_options
+    def only(self, *, channels: Names = None, processes: Names = None, systematics: Names = None) -> Self:
+        """A copy with all others of each given kind switched off. `systematics=[]` leaves none."""
+        return self.without(
+            channels=set(self.channels) - set(inputs.chosen("channel", channels, self.channels)),
+            processes=set(self.processes) - set(inputs.chosen("process", processes, self.processes)),
+            systematics=set(self.systematics) - set(inputs.chosen("systematic", systematics, self.systematics)),
+        )
+
+    def expected(self, values: Mapping[str, float] | Array) -> Any:
+        """The predicted histogram, or one for each channel, at these parameters. Systematics are 0 unless given."""
+        means = self._likelihood.counts.nominal(self._likelihood.means_at(self._params(values)))
+        return self._histograms(self._total(means))
+
+    def asimov(self, values: Mapping[str, float] | Array) -> Self:
+        """A copy whose data are exactly what is `expected` at these parameters."""
+        return self.with_data(self.expected(values))
+
+    def simulate(self, params: Array, rng: np.random.Generator) -> Any:
+        """Poisson counts around templates that are drawn within their own statistics, in the form of `data`."""
+        likelihood = self._likelihood
+        means = likelihood.counts.draw_before(likelihood.means_at(self._params(params)), rng)
+        return self._histograms(likelihood.counts.fluctuated(self._total(means), rng))
+
+    def log_likelihood(self, params: Array) -> float:
+        return float(self._likelihood.values(np.asarray(params, float)[None])[0])
+
+    def log_likelihood_batch(self, points: Array) -> Array:
+        return self._likelihood.values(np.asarray(points, float))
+
+    def log_likelihood_gradient_batch(self, points: Array) -> Array:
+        return self._likelihood.gradients(np.asarray(points, float))
+
+    def set_prior(self, name: str, prior: Any) -> None:
+        """Replace a parameter's prior. A yield gives up its default range for a prior that needs none."""
+        variable = self._parameter(name)
+        if prior is not None and name in self._default_ranges:
+            with contextlib.suppress(ModelError):  # an improper shape keeps the range
+                self._store(dataclasses.replace(variable, upper=math.inf), prior)
+                if self._priors[name].proper:
+                    self._default_ranges -= {name}
+                    return
+        self._store(variable, prior)
+        if not isinstance(self._priors[name], Flat):
+            self._default_ranges -= {name}
+
+    def fix(self, name: str, value: float) -> None:
+        if name in self._default_ranges and isinstance(value, Real) and self._parameter(name).upper < value < math.inf:
+            self._store(dataclasses.replace(self._parameters[name], upper=float(value)), None)
+        super().fix(name, value)
+
+    @functools.cached_property
+    def _likelihood(self) -> TemplateLikelihood:
+        parameters = list(self._parameters.values())
+        return build_likelihood(self._data, self._templates, self._functions, self._systematics, parameters)
+
+    def _add_yields(self, described: Mapping[str, Any]) -> None:
+        needed = [name for process in self.processes for name in self._names_of(process)]
+        inputs.chosen("yield or argument of a yield named", described, needed)
+        self._default_ranges: frozenset[str] = frozenset()
+        for name in dict.fromkeys(needed):
+            description = described.get(name)
+            if name in self.processes and name not in self._functions:
+                self._add_own_yield(name, description)
+            elif description is None:
+                raise ModelError(f"A yield depends on {name!r}. Give it a range, a prior or a value in parameters=.")
+            else:
+                add_described(self, name, description)
+        order = list(self._parameters)
+        for process, function in self._functions.items():
+            if process not in order and function.names:
+                self.add_observable(process, function.of_all([order.index(name) for name in function.names]))
+
+    def _add_own_yield(self, process: str, description: Any) -> None:
+        options = dict(description) if isinstance(description, Mapping) else {"prior": description}
+        if isinstance(description, tuple | list | str | np.ndarray) or "upper" in options:
+            add_described(self, process, description, lower=0.0)
+            return
+        prior = options.pop("prior", None)
+        upper = default_upper_limit(process, self._data, self._templates)
+        add_described(self, process, prior if isinstance(prior, Real) else options, 0.0, upper)
+        self._default_ranges |= {process}
+        if not isinstance(prior, Real):
+            self.set_prior(process, prior)
+
+    def _names_of(self, process: str) -> tuple[str, ...]:
+        return self._functions[process].names if process in self._functions else (process,)
+
+    def _names_in_use(self) -> set[str]:
+        varying = {each.systematic for template in self._templates.values() for each in template.variations}
+        return varying.union(*map(self._names_of, self.processes))
+
+    def _vary(self, name: str, variations: Variations) -> None:
+        if not variations:
+            raise ModelError(f"The systematic {name!r} would vary no template. Check its processes and channels.")
+        templates = with_variations(self._templates, variations)
+        if name not in self._systematics:
+            self.add_parameter(name, prior=_unit_gaussian())
+            self._systematics += (name,)
+        self._templates = templates
+        self._rebuild({process for process, _ in variations})
+
+    def _rebuild(self, changed: Iterable[str]) -> None:
+        vars(self).pop("_likelihood", None)
+        self._update_ranges(changed)
+
+    def _update_ranges(self, processes: Iterable[str]) -> None:
+        for name in self._default_ranges.intersection(processes):
+            variable = self._parameters[name]
+            upper = max(default_upper_limit(name, self._data, self._templates), variable.fixed or 0.0)
+            self._store(dataclasses.replace(variable, upper=upper), None)
+
+    def _params(self, values: Mapping[str, float] | Array) -> Array:
+        if isinstance(values, Mapping):
+            inputs.chosen("parameter", values, [variable.name for variable in self.variables])
+            fixed = {name: variable.fixed for name, variable in self._parameters.items() if not variable.free}
+            known = dict.fromkeys(self._systematics, 0.0) | fixed | dict(values)
+            if missing := [name for name in self._parameters if name not in known]:
+                raise ModelError(f"The values lack the parameter {missing[0]!r}. Give one for each that is free.")
+            values = np.array([known[name] for name in self._parameters])
+        params = np.asarray(values, float)
+        if params.shape != (len(self._parameters),) or not np.isfinite(params).all():
+            raise ModelError(f"{self.name!r} needs a finite value for each of its parameters, but got {values!r}.")
+        return params
+
+    def _total(self, means: Array) -> Array:
+        total = means.sum(axis=(0, 1))
+        if total.min() < 0:
+            raise DataError("These parameters predict a negative number of events. Raise the negative yield.")
+        return total
+
+    def _histograms(self, contents: Array) -> Any:
+        """Histograms like the data, weighted as those are."""
+        histograms = {}
+        for name, bins in self._likelihood.channels.items():
+            data = self._data[name]
+            values = contents[bins].reshape(data.values().shape)
+            variances = None if data.squared_weights is None else values / count_scales(data)
+            histograms[name] = Histogram(values, data.axes, variances)
+        return self._as_given(histograms)
+
+    def _as_given(self, histograms: inputs.Channels) -> Any:
+        return histograms[ONLY_CHANNEL] if self.channels == (ONLY_CHANNEL,) else dict(histograms)
+
+
+@functools.cache
+def _unit_gaussian() -> Any:
+    from scipy import stats
+
+    return stats.norm(0, 1)
