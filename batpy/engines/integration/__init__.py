@@ -1,0 +1,1 @@
+"""Integrals of a target, as logarithms with their errors."""

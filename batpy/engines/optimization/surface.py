@@ -1,0 +1,44 @@
+"""What is maximised: the log posterior or the log likelihood of a target."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.target import Target
+from batpy.engines.optimization.ascent import Ascents, ascend
+from batpy.engines.optimization.box import Box
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """The log posterior of `target`, or without `with_prior` its log likelihood where the prior is not zero."""
+
+    target: Target
+    with_prior: bool = True
+
+    @functools.cached_property
+    def box(self) -> Box:
+        return Box.of(self.target)
+
+    def __call__(self, points: Array, rows: Array | None = None) -> Array:
+        """The heights at `points[n, d]`. All ascents share the surface, so their `rows` do not matter."""
+        log_likelihood, log_prior = self.target.evaluate(self.target.wrap(points))
+        return log_likelihood + log_prior if self.with_prior else log_likelihood
+
+    def at(self, point: Array) -> float:
+        return float(self(point[None])[0])
+
+    def ascend(
+        self, starts: Array, curvature: Array | None = None, tolerance: float = 1e-6, iterations: int | None = None
+    ) -> Ascents:
+        ascents = ascend(self, starts, self.box, curvature, tolerance, iterations)
+        return ascents._replace(points=self.target.wrap(ascents.points))
+
+    def offsets(self, points: Array, origin: Array) -> Array:
+        """`points - origin`, the short way round for a periodic parameter."""
+        offsets, periodic = points - origin, self.target.periodic
+        periods = (self.target.upper - self.target.lower)[periodic]
+        offsets[..., periodic] -= periods * np.round(offsets[..., periodic] / periods)
+        return offsets

@@ -1,0 +1,69 @@
+"""The rank of an observed statistic among toys.
+
+A statistic of few counts follows the fitted parameters: more events give a larger deviance. Toys scatter in
+those parameters, while the data sit right at the fit, so plain ranks crowd around 1/2. The cure is to compare
+the data with toys as they would be if they had the data's fit. The score, the gradient of a toy's log likelihood
+at that fit, tells how far it is from that, so the part of the statistic that follows the score is regressed out.
+"""
+
+import math
+
+import numpy as np
+
+from batpy.core.arrays import Array
+
+_TOYS_PER_TERM = 10
+_TIE = 1e-9
+
+
+def tail_share(excess: Array, scale: float = 0.0) -> tuple[float, float]:
+    """The p-value from each toy's `excess` over the data, and its Monte Carlo error.
+
+    The data count as one of the toys, which keeps the p-value valid and above 0. Ties, up to the rounding of
+    numbers of size `scale`, count as worse.
+    """
+    count = len(excess)
+    value = (1 + np.count_nonzero(excess >= -_TIE * scale)) / (1 + count)
+    return value, math.sqrt(value * (1 - value + 1 / count) / count)
+
+
+def conditioned(statistics: Array, scores: Array) -> Array:
+    """The toys' `statistics` as they would be at `scores[toy, k]` = 0, which is where the data are."""
+    white = whitened(scores)
+    if not white.size or len(statistics) < _TOYS_PER_TERM * (white.shape[1] + 2) or not np.isfinite(statistics).all():
+        return statistics
+    terms = _terms(white)
+    design = np.column_stack([np.ones(len(terms)), terms])
+    coefficients = np.linalg.lstsq(design, statistics)[0]
+    residuals = statistics - design @ coefficients
+    # A statistic that does not follow the score keeps its plain rank, and with it its ties.
+    explained = (statistics.var() - residuals.var()) * len(statistics)
+    if explained <= (terms.shape[1] + 4 * math.sqrt(2 * terms.shape[1])) * residuals.var():
+        return statistics
+    return coefficients[0] + residuals * math.sqrt(len(statistics) / (len(statistics) - design.shape[1]))
+
+
+def unexplained_share(statistics: Array, scores: Array) -> float:
+    """The share of the variance of `statistics` that is no linear function of `scores[toy, k]`."""
+    design = np.column_stack([np.ones(len(statistics)), whitened(scores)])
+    residuals = statistics - design @ np.linalg.lstsq(design, statistics)[0]
+    return float(residuals.var() / statistics.var()) if statistics.var() > 0 else 0.0
+
+
+def whitened(scores: Array) -> Array:
+    """Uncorrelated combinations of the scores with unit variance. Those that do not vary are left out."""
+    spreads = scores.std(axis=0)
+    varying = spreads > 1e-6 * np.abs(scores).max(axis=0, initial=0.0)
+    scaled = scores[:, varying] / spreads[varying]
+    if not scaled.size:
+        return scaled
+    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(scaled.T, bias=True)))
+    return scaled @ vectors[:, values > 1e-9] / np.sqrt(values[values > 1e-9])
+
+
+def _terms(white: Array) -> Array:
+    """The scores and their products, or only their squared length where the toys are too few for more."""
+    first, second = np.triu_indices(white.shape[1])
+    if len(white) >= 2 * _TOYS_PER_TERM * (len(first) + white.shape[1]):
+        return np.column_stack([white, white[:, first] * white[:, second]])
+    return np.column_stack([white, np.vecdot(white, white)])
