@@ -1,6 +1,7 @@
 """`BCModel`: a definition with its verbs."""
 
 from batpy.model.definition import Definition
+from batpy.model.goodness import p_value, predictive_p_value
 from batpy.model.mode_finding import find_mode
 from batpy.model.prior_sampling import sample_prior
 from batpy.model.sampling import sample
@@ -16,3 +17,5 @@ class BCModel(Definition):
     sample = sample
     sample_prior = sample_prior
     find_mode = find_mode
+    p_value = p_value
+    predictive_p_value = predictive_p_value

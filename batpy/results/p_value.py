@@ -8,10 +8,11 @@ import numpy as np
 from scipy import special
 
 from batpy.core.arrays import Array
-from batpy.core.errors import ModelError
+from batpy.core.errors import DataError, ModelError
 from batpy.core.formatting import with_error
 from batpy.core.table import Table
 from batpy.results.result import Result, version
+from batpy.stats.goodness import kolmogorov_smirnov
 from batpy.stats.ranking import conditioned, tail_share
 
 _SMALLEST = 1e-300
@@ -43,6 +44,17 @@ class PValue(Result):
                 f"A fit with {dof} degrees of freedom has no p-value. It needs more data points than free parameters."
             )
         return cls(float(special.chdtrc(dof, max(statistic, 0.0))), 0.0, method, float(statistic), int(dof))
+
+    @classmethod
+    def from_kolmogorov_smirnov(cls, cdf_values: Any) -> "PValue":
+        """The exact p-value of events, given the model's distribution function at each. Nothing may be fitted."""
+        from scipy import stats
+
+        values = np.asarray(cdf_values, float)
+        if values.ndim != 1 or not values.size or not np.all((values >= 0) & (values <= 1)):
+            raise DataError("The test needs the distribution function at each event: a list of values in [0, 1].")
+        distance = float(kolmogorov_smirnov(values))
+        return cls(float(stats.kstwo.sf(distance, len(values))), 0.0, "Kolmogorov-Smirnov", distance)
 
     @classmethod
     def from_toys(

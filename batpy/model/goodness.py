@@ -1,0 +1,182 @@
+"""The verbs `p_value` and `predictive_p_value`."""
+
+import functools
+import math
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError, suggests_options, whole_number
+from batpy.core.seeding import choose_seed
+from batpy.evaluation.workers.pool import Workers
+from batpy.model.definition import Definition, defines
+from batpy.model.mode_finding import find_mode
+from batpy.model.ownership import check_mode, check_posterior
+from batpy.model.problem import Problem, solve
+from batpy.model.sampling import sample
+from batpy.model.toy_checks import check_keeps_data_terms, check_with_data
+from batpy.model.toys import Refits, refit_toys, simulate_toys
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+from batpy.results.posterior import Posterior
+from batpy.stats.ranking import tail_share, unexplained_share
+
+Statistic = Callable[[Any, Array], float]
+
+MOST_TOYS = 10_000_000
+_GROUP = 500  # toys that are drawn and fitted together
+_TOY_STREAM = 100
+_NO_INFORMATION = 1e-6
+
+
+@suggests_options
+def p_value(
+    self: Definition,
+    statistic: Statistic | None = None,
+    *,
+    toys: int = 1000,
+    mode: Mode | None = None,
+    seed: Any = None,
+    evaluator: str = "auto",
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> PValue:
+    """The goodness of fit, from toys that `simulate` draws at the mode. Each is fitted as the data were.
+
+    Args:
+        statistic: `statistic(data, params)`, large for a bad fit, which gets each data set with its best parameters.
+            By default it is -2 ln L.
+        toys: The number of toys.
+        mode: The result of `find_mode`, if it is at hand.
+        seed: The same seed gives the same toys, for any number of workers.
+        evaluator: As in `sample`, and so are `workers` and `executor`.
+    """
+    count, seed = _checked(self, statistic, toys), choose_seed(seed)
+    if mode is None:
+        mode = find_mode(self, seed=seed, evaluator=evaluator, workers=workers, executor=executor)
+    solve(self, functools.partial(check_mode, mode=mode), "plain")
+    observed = -2 * mode.log_likelihood if statistic is None else _measured(statistic, _data(self), mode.values.array)
+    with Workers(workers, executor) as pool:
+        groups = list(
+            pool.map(functools.partial(_fitted_group, self, statistic, mode, seed, evaluator), _groups(count))
+        )
+    statistics, first, scores = (np.concatenate(part) for part in zip(*groups, strict=True))
+    # That the data press against a limit is part of their misfit, so it is not conditioned away.
+    scores = scores[:, ~np.isin(mode.errors.names, mode.at_limit)]
+    if statistic is None and scores.size and count > 5 * scores.shape[1] + 20:
+        _check_information(self, first, scores)
+    method = f"{_name(statistic)} of {'refitted toys' if len(mode.errors) else 'toys'} at the mode"
+    return PValue.from_toys(observed, statistics, method, seed, scores)
+
+
+@suggests_options
+def predictive_p_value(
+    self: Definition,
+    statistic: Statistic | None = None,
+    *,
+    toys: int = 1000,
+    posterior: Posterior | None = None,
+    seed: Any = None,
+    evaluator: str = "auto",
+    workers: int | None = None,
+    executor: Executor | None = None,
+) -> PValue:
+    """The posterior probability that new data have a `statistic(data, params)` at least as large as the observed.
+
+    It takes one toy at each of `toys` draws of `posterior`, which is sampled if it is not given. The other
+    arguments are those of `p_value`. The data serve twice, so under a true model it crowds around 1/2.
+    """
+    count, seed = _checked(self, statistic, toys), choose_seed(seed)
+    if posterior is None:
+        options: dict[str, Any] = {"evaluator": evaluator, "workers": workers, "executor": executor}
+        posterior = sample(self, seed=seed, ess=min(max(2 * count, 1000), 20_000), **options)
+    solve(self, functools.partial(check_posterior, posterior=posterior, likelihood=True), "plain")
+    draws = posterior.points(count)
+    with Workers(workers, executor) as pool:
+        task = functools.partial(_predicted_group, self, statistic, draws, seed)
+        observed, replicated = np.hstack(list(pool.map(task, _groups(count))))
+    value, error = tail_share(replicated - observed, float(np.abs(observed).mean()))
+    error *= math.sqrt(max(1.0, count / min(len(draws), *posterior.ess.values())))
+    return PValue(value, error, f"posterior predictive, {_name(statistic)}", float(observed.mean()), None, count, seed)
+
+
+def _groups(count: int) -> list[range]:
+    parts = np.linspace(0, count, math.ceil(count / _GROUP) + 1).astype(int).tolist()
+    return [range(*ends) for ends in zip(parts[:-1], parts[1:], strict=True)]
+
+
+def _fitted_group(
+    model: Definition, statistic: Statistic | None, mode: Mode, seed: int, evaluator: str, group: range
+) -> tuple[Array, Array, Array]:
+    """The statistics of some toys, their log likelihoods at the mode, and their scores."""
+    params = mode.values.array
+    datasets = simulate_toys(model, params, len(group), seed, _TOY_STREAM, group.start)
+    if statistic is not None and not len(mode.errors):
+        statistics = np.array([_measured(statistic, data, params) for data in datasets])
+        return statistics, statistics, np.empty((len(group), 0))
+
+    def refit(problem: Problem) -> Refits:
+        return refit_toys(problem, datasets, mode, batched=evaluator != "plain")
+
+    fits = solve(model, refit, "plain" if evaluator == "plain" else "auto")
+    if statistic is None:
+        check_keeps_data_terms(model, params, datasets)
+        return -2 * fits.log_likelihood, fits.first_log_likelihood, fits.scores
+    statistics = np.array([_measured(statistic, *each) for each in zip(datasets, fits.params, strict=True)])
+    return statistics, fits.first_log_likelihood, fits.scores
+
+
+def _predicted_group(model: Definition, statistic: Statistic | None, draws: Array, seed: int, group: range) -> Array:
+    """The statistic of the observed data and that of a toy, as two rows, at some of the draws."""
+    points = draws[np.array(group) % len(draws)]
+    if statistic is None:
+        probes = simulate_toys(model, points[0], 50, seed, _TOY_STREAM + 1)
+        check_with_data(model, points[0], probes)
+        check_keeps_data_terms(model, points[0], probes)
+    pairs = zip(simulate_toys(model, points, len(points), seed, _TOY_STREAM, group.start), points, strict=True)
+    if statistic is None:
+        values = [(model.log_likelihood(p.copy()), model.with_data(toy).log_likelihood(p.copy())) for toy, p in pairs]
+        return -2 * np.array(values, float).T
+    return np.array([(_measured(statistic, _data(model), p), _measured(statistic, toy, p)) for toy, p in pairs]).T
+
+
+def _checked(model: Definition, statistic: Any, toys: Any) -> int:
+    if statistic is not None and not callable(statistic):
+        raise ModelError(f"statistic must be a function of (data, params), but got {statistic!r}.")
+    if not defines(model, "simulate"):
+        raise ModelError(f"A p-value from toys needs simulate(self, params, rng). Define it in {type(model).__name__}.")
+    if whole_number("toys", toys) > MOST_TOYS:
+        raise ModelError(f"toys can be at most {MOST_TOYS:,}, but got {toys!r}.")
+    return whole_number("toys", toys)
+
+
+def _check_information(model: Definition, log_likelihoods: Array, scores: Array) -> None:
+    if np.isfinite(log_likelihoods).all() and unexplained_share(log_likelihoods, scores) < _NO_INFORMATION:
+        raise ModelError(
+            f"The best likelihood of {model.name!r} follows from its fitted parameters alone, so it says nothing about "
+            "the fit. Pass a statistic=, such as a Kolmogorov-Smirnov distance from batpy.goodness."
+        )
+
+
+def _data(model: Any) -> Any:
+    if not hasattr(model, "data"):
+        raise ModelError(
+            f"A statistic needs the observed data, but {type(model).__name__} has no attribute `data`. Keep them "
+            "in self.data, in the form that simulate returns."
+        )
+    return model.data
+
+
+def _measured(statistic: Statistic, data: Any, params: Array) -> float:
+    value = np.asarray(statistic(data, np.array(params)))
+    if value.ndim or value.dtype.kind not in "fiub" or np.isnan(value):
+        raise ModelError(f"The statistic must return one number that is not NaN, but gave {value!r} at {params}.")
+    return float(value)
+
+
+def _name(statistic: Statistic | None) -> str:
+    name = getattr(statistic, "__name__", "<lambda>")
+    return "-2 ln L" if statistic is None else "own statistic" if name == "<lambda>" else name
