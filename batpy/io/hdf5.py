@@ -15,7 +15,7 @@ from batpy.io.access import PathLike, reading, replacing
 
 FORMAT_ATTRIBUTE = "batpy_format"
 _CHUNK_BYTES = 2**19
-_PIECE_VALUES = 2**20
+PIECE_VALUES = 2**20
 _MOST_EXPANSION = 1100  # what deflate can reach
 
 
@@ -25,6 +25,12 @@ class Pieces:
 
     shape: tuple[int, ...]
     pieces: Iterable[Array]
+
+    def joined(self) -> Array:
+        """The whole array."""
+        whole = np.empty(self.shape)
+        _fill(whole, self.pieces)
+        return whole
 
 
 @contextlib.contextmanager
@@ -67,9 +73,13 @@ def _write_array(group: Any, name: str, array: Array | Pieces) -> None:
     dtype = np.dtype(float) if isinstance(array, Pieces) else array.dtype
     chunks = _chunks(array.shape, _CHUNK_BYTES // dtype.itemsize)
     dataset = group.create_dataset(name, array.shape, dtype, chunks=chunks, fletcher32=True)
+    _fill(dataset, array.pieces if isinstance(array, Pieces) else _slices(array, chunks[-1]))
+
+
+def _fill(whole: Any, pieces: Iterable[Array]) -> None:
     done = 0
-    for piece in array.pieces if isinstance(array, Pieces) else _slices(array, chunks[-1]):
-        dataset[..., done : done + piece.shape[-1]] = piece
+    for piece in pieces:
+        whole[..., done : done + piece.shape[-1]] = piece
         done += piece.shape[-1]
 
 
@@ -84,7 +94,7 @@ def _chunks(shape: tuple[int, ...], most: int) -> tuple[int, ...]:
 
 
 def _slices(array: Any, chunk: int) -> Iterator[Array]:
-    step = chunk * max(1, _PIECE_VALUES * array.shape[-1] // (array.size * chunk))
+    step = chunk * max(1, PIECE_VALUES * array.shape[-1] // (array.size * chunk))
     return (array[..., start : start + step] for start in range(0, array.shape[-1], step))
 
 

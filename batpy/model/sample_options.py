@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ from batpy.engines.sampling.walk.pre_run import PreRunSettings
 from batpy.model.proposals import STARTS, Proposal
 
 DEFAULT_ESS = 10_000
+GOAL_SETTINGS = ("ess", "iterations", "max_iterations", "keep_draws")  # these may change when a run goes on
 MOST_CHAINS = 10_000
 MOST_KEPT_VALUES = 2**31
 _KEPT_VALUES_BY_DEFAULT = 2**28
@@ -26,19 +27,19 @@ _MOST_PAIRED_ONLINE = 24  # variables
 class SampleOptions:
     """What decides a run's draws and what it keeps. `BCModel.sample` describes each."""
 
-    ess: float | None
-    iterations: int | None
-    chains: int | None
-    lag: int
-    proposal: Any
-    start: Any
-    pre_run: PreRunSettings
-    keep_pre_run: bool
-    max_iterations: int | None
-    keep_draws: bool
-    histograms: Iterable[Any] | bool
-    skip_histograms: Iterable[Any]
-    callback: Callable[[Any], Any] | None
+    ess: float | None = None
+    iterations: int | None = None
+    chains: int | None = None
+    lag: int = 1
+    proposal: Any = "auto"
+    start: Any = None
+    pre_run: PreRunSettings = dataclasses.field(default_factory=PreRunSettings)
+    keep_pre_run: bool = False
+    max_iterations: int | None = None
+    keep_draws: bool = True
+    histograms: Iterable[Any] | bool = True
+    skip_histograms: Iterable[Any] = ()
+    callback: Callable[[Any], Any] | None = None
 
     def __post_init__(self) -> None:
         if self.ess is not None and self.iterations is not None:
@@ -48,6 +49,9 @@ class SampleOptions:
         for name in ("ess", "iterations", "chains", "lag", "max_iterations"):
             if getattr(self, name) is not None or name == "lag":
                 object.__setattr__(self, name, whole_number(name, getattr(self, name)))
+        for name in ("histograms", "skip_histograms"):
+            if isinstance(entries := getattr(self, name), Iterator):  # they are gone through more than once
+                object.__setattr__(self, name, tuple(entries))
         if (self.chains or 1) > MOST_CHAINS:
             raise ModelError(f"chains can be at most {MOST_CHAINS:,}, but got {self.chains:,}.")
         if self.lag > min(self.iterations or math.inf, self.max_iterations or math.inf):

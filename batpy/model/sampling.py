@@ -8,10 +8,13 @@ from typing import Any
 from batpy.core.errors import suggests_options
 from batpy.core.seeding import choose_seed
 from batpy.engines.sampling.walk.pre_run import PreRunSettings
+from batpy.io.access import PathLike
+from batpy.model.continuing import with_checkpoint
 from batpy.model.definition import Definition
 from batpy.model.problem import solve
 from batpy.model.sample_options import SampleOptions
 from batpy.model.sampling_run import Draws, run_chains
+from batpy.results.checkpoint import open_checkpoint
 from batpy.results.posterior import Posterior
 
 
@@ -36,6 +39,7 @@ def sample(
     evaluator: str = "auto",
     workers: int | None = None,
     executor: Executor | None = None,
+    checkpoint: PathLike | None = None,
     progress: bool | None = None,
 ) -> Posterior:
     """Draw from the posterior with Markov chains.
@@ -46,8 +50,9 @@ def sample(
         iterations: Run this many steps in each chain instead.
         chains: The number of chains: 5, or more where the default sampler needs local moves.
         lag: Keep every `lag`-th step.
-        proposal: "auto" needs no tuning. "breit-wigner", "gaussian" and "flat" walk one parameter at a time,
-            and "multivariate" all at once. A `Proposal` is your own, and a dict gives one for each parameter.
+        proposal: "auto" needs no tuning, and nor does "hamiltonian", which follows the gradient. "breit-wigner",
+            "gaussian" and "flat" walk one parameter at a time, and "multivariate" all at once. A `Proposal` is your
+            own, and a dict gives one for each parameter.
         start: "random", "prior", "centre", a dict of values, or points. "auto" searches the whole range in any
             case, and from given points too.
         pre_run: The rules by which a random walk is tuned, as `PreRunSettings`.
@@ -57,9 +62,12 @@ def sample(
         histograms: The histograms to fill and to write, as names and pairs of names; True for all, False for none.
         skip_histograms: Names and pairs to switch off.
         callback: Called with each batch of new draws, as `Draws`.
-        evaluator: "auto", or "plain", "numpy" or "numba" to choose how the likelihood is run.
+        evaluator: "auto", or "plain", "numpy", "numba" or "jax" to choose how the likelihood is run.
         workers: Evaluate the likelihood in this many processes.
-        executor: Evaluate it through this `concurrent.futures` executor.
+        executor: Evaluate it through this `concurrent.futures` executor or Dask client.
+        checkpoint: An HDF5 file to which all draws go as they are made, also with `keep_draws=False`. If it exists,
+            the run goes on from it and gives the draws of an uninterrupted one; a larger `iterations` or `ess`
+            extends it. One of another model, other data or other options is refused.
         progress: Show a bar on long runs. By default it is shown in terminals and notebooks.
 
     Raises:
@@ -70,5 +78,8 @@ def sample(
         ess, iterations, chains, lag, proposal, start, pre_run or PreRunSettings(), keep_pre_run, max_iterations,
         keep_draws, histograms, skip_histograms, callback,
     )  # fmt: skip
-    work = functools.partial(run_chains, options=options, seed=choose_seed(seed), progress=progress)
-    return solve(self, work, evaluator, workers, executor)
+    if checkpoint is None:
+        work = functools.partial(run_chains, options=options, seed=choose_seed(seed), progress=progress)
+        return solve(self, work, evaluator, workers, executor)
+    with open_checkpoint(checkpoint) as file:
+        return solve(self, with_checkpoint(file, options, seed, progress), evaluator, workers, executor)

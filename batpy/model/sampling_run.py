@@ -1,6 +1,7 @@
 """One run of the chains: the pre-run, the main run, and the verdict."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,21 +13,24 @@ from batpy.core.priors import Flat
 from batpy.core.seeding import stream
 from batpy.engines.exploration.starts import chain_starts
 from batpy.engines.sampling import auto
-from batpy.engines.sampling.kernel import PreRun, Start
+from batpy.engines.sampling.kernel import Start
 from batpy.engines.sampling.learned.pre_run import DEFAULT_CHAINS
-from batpy.engines.sampling.main_run import PRE_RUN_STREAM, Goal, MainRun, Position, first_position
+from batpy.engines.sampling.main_run import PRE_RUN_STREAM, MainRun, first_position
 from batpy.engines.sampling.record import Kept, Record
 from batpy.engines.sampling.walk import pre_run as walk
 from batpy.evaluation.method import Mismatch
 from batpy.model.problem import Problem
 from batpy.model.progress import progress_bar
 from batpy.model.proposals import start_points, walk_kernel
-from batpy.model.sample_options import SampleOptions
+from batpy.model.sample_options import DEFAULT_ESS, SampleOptions
+from batpy.results.checkpoint import Checkpoint
 from batpy.results.posterior import Posterior
 from batpy.results.run import Run
+from batpy.results.unfinished import Unfinished
+from batpy.results.verdict import MOST_NAMED, failing, failures, judged
 
-_MOST_NAMED = 8
 _PRIOR_LEVELS = np.linspace(0.0005, 0.9995, 200)
+_FINGERPRINT_POINTS = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,44 +43,30 @@ class Draws(Named):
     first: int = 0
 
 
-def run_chains(problem: Problem, options: SampleOptions, seed: int, progress: bool | None) -> Posterior:
+def run_chains(
+    problem: Problem, options: SampleOptions, seed: int, progress: bool | None, checkpoint: Checkpoint | None = None
+) -> Posterior:
     """The posterior of `problem`, or a `ConvergenceError`."""
     problem.check_free()
-    names = tuple(variable.name for variable in problem.sampled)
+    names = [variable.name for variable in problem.sampled]
     record = Record(problem.sampled, options.online(names))
     options.listed(names), options.goal(options.chains or DEFAULT_CHAINS, len(names))  # fail before the work
     with progress_bar(problem.likelihood, problem.name, progress) as advance:
-        start = _pre_run(problem, options, seed)
+        start = problem.own_start(options, seed) or pre_run(problem, options, seed)
+        position = first_position(start, options.goal(start.chains, len(names)))
+        run = Run("", seed, settings=options.recorded(), pre_run=start.pre_run, position=position)
         if start.pre_run.failed:
-            raise _pre_run_failure(problem, options, seed, start)
-        goal = options.goal(start.chains, len(names))
-        run = MainRun(problem.target, first_position(start, goal), goal, record, seed, problem.observe)
-        try:
-            advance(0.0)
-            for values in run:
-                advance(min(1.0, run.position.iterations / run.position.next_check))
-                if options.callback is not None and values.size:
-                    options.callback(Draws(names, values[:-2], record.length - values.shape[2]))
-        except BaseException as error:
-            if record.length and not isinstance(error, Mismatch):
-                partial = _posterior(problem, options, seed, record.kept(), None, start.pre_run, run.position)
-                error.posterior = _judged(partial, goal)  # type: ignore[attr-defined]
-                error.add_note(f"The {record.length:,} draws a chain made so far are in this exception's .posterior.")
-            raise
-    posterior = _judged(
-        _posterior(problem, options, seed, record.kept(), run.diagnosis, start.pre_run, run.position), goal
-    )
-    if not posterior.converged:
-        raise ConvergenceError(_verdict(posterior, goal, options), posterior)
-    return posterior
+            raise _pre_run_failure(Chains(problem, options, run, record))
+        run = dataclasses.replace(run, fingerprint=fingerprint(problem))
+        return Chains(problem, options, run, record).finish(start.chains, advance, checkpoint)
 
 
-def _pre_run(problem: Problem, options: SampleOptions, seed: int) -> Start:
+def pre_run(problem: Problem, options: SampleOptions, seed: int) -> Start:
+    """The tuned kernel. It does not depend on `iterations`, so that a short run is the beginning of a long one."""
     target, rng = problem.target, stream(seed, PRE_RUN_STREAM)
     points = None if isinstance(options.start, str | None) else start_points(problem, options.start)
     if not options.walks:
-        planned = options.ess or (options.iterations or 0) * (options.chains or DEFAULT_CHAINS) / 2
-        return auto.pre_run(target, options.proposal, rng, planned, options.chains, points)
+        return auto.pre_run(target, options.proposal, rng, options.ess or DEFAULT_ESS, options.chains, points)
     chains = options.chains or (len(points) if points is not None and len(points) > 1 else DEFAULT_CHAINS)
     kernel = walk_kernel(problem, options.proposal, chains, options.pre_run)
     starts = chain_starts(target, rng, chains, (options.start or "random") if points is None else points)
@@ -86,30 +76,79 @@ def _pre_run(problem: Problem, options: SampleOptions, seed: int) -> Start:
     )
 
 
-def _posterior(
-    problem: Problem,
-    options: SampleOptions,
-    seed: int,
-    kept: Kept,
-    diagnosis: Array | None,
-    pre_run: PreRun,
-    position: Position,
-) -> Posterior:
-    run = Run(
-        position.kernel.description,
-        seed,
-        problem.likelihood.description,
-        options.recorded(),
-        problem.likelihood.calls,
-        position.iterations,
-        position.accepted.mean(axis=0) / position.iterations if position.iterations else pre_run.efficiencies[-1],
-        (),
-        pre_run,
-        position,
-    )
-    diagnosis = kept.diagnose(problem.sampled) if diagnosis is None else diagnosis
-    listed = options.listed([variable.name for variable in problem.sampled])
-    return Posterior(problem.name, problem.variables, kept, diagnosis, run, listed, prior_curves(problem, kept))
+def fingerprint(problem: Problem) -> Array:
+    """`Run.fingerprint` of the problem."""
+    points = problem.target.draw_prior(stream(0), _FINGERPRINT_POINTS)
+    return np.column_stack([points, *problem.target.evaluate(points)])
+
+
+class Chains:
+    """The main run from where `run` stands, with the draws so far in `record`."""
+
+    def __init__(self, problem: Problem, options: SampleOptions, run: Run, record: Record) -> None:
+        assert run.position is not None and run.seed is not None
+        self.problem, self.record, self.run = problem, record, run
+        self._options, self._position, self._seed = options, run.position, run.seed
+        self._names = tuple(variable.name for variable in problem.sampled)
+        self._listed = options.listed(self._names)
+        self._earlier_calls = 0 if run.likelihood_calls is None else run.likelihood_calls - problem.likelihood.calls
+
+    def finish(self, chains: int, advance: Callable[[float], None], checkpoint: Checkpoint | None) -> Posterior:
+        """Run to the goal. `advance` takes the share that is done."""
+        problem, goal = self.problem, self._options.goal(chains, len(self._names))
+        main = MainRun(problem.target, self._position, goal, self.record, self._seed, problem.observe)
+        try:
+            advance(0.0)
+            for values in main:
+                self._position = main.position
+                advance(min(1.0, main.position.iterations / main.position.next_check))
+                self._hand_on(values, checkpoint)
+            self._position = main.position
+            posterior = problem.finished(judged(self.posterior(main.diagnosis)))
+            if checkpoint is not None:
+                checkpoint.finish(posterior)
+        except BaseException as error:
+            if self.record.length and not isinstance(error, Mismatch):
+                self._attach_draws(error)
+            raise
+        if not posterior.converged:
+            raise ConvergenceError(_verdict(posterior, self._options), posterior)
+        return posterior
+
+    def posterior(self, diagnosis: Array | None = None) -> Posterior:
+        """The draws so far, not yet judged."""
+        problem, kept = self.problem, self.record.kept()
+        diagnosis = kept.diagnose(problem.sampled) if diagnosis is None else diagnosis
+        priors = prior_curves(problem, kept)
+        return Posterior(problem.name, problem.variables, kept, diagnosis, self._run_now(), self._listed, priors)
+
+    def _hand_on(self, values: Array, checkpoint: Checkpoint | None) -> None:
+        first = self.record.length - values.shape[2]
+        if checkpoint is not None:
+            state = Unfinished(self.problem.name, self.problem.variables, self._run_now(), self._listed)
+            checkpoint.add(values, state, first)
+        if self._options.callback is not None and values.size:
+            self._options.callback(Draws(self._names, values[:-2], first))
+
+    def _run_now(self) -> Run:
+        at, problem, course = self._position, self.problem, self.run.pre_run
+        assert course is not None
+        # An interruption can fall between a block's draws and its position, and then the run cannot go on.
+        in_step = self.record.length == at.iterations // self._options.lag
+        return dataclasses.replace(
+            self.run,
+            method=at.kernel.description,
+            evaluator=problem.likelihood.description,
+            likelihood_calls=self._earlier_calls + problem.likelihood.calls,
+            iterations=at.iterations,
+            efficiency=at.accepted.mean(axis=0) / at.iterations if at.iterations else course.efficiencies[-1],
+            position=at if in_step else None,
+            evaluation=problem.evaluation_state(),
+        )
+
+    def _attach_draws(self, error: BaseException) -> None:
+        error.posterior = self.problem.finished(judged(self.posterior()))  # type: ignore[attr-defined]
+        error.add_note(f"The {self.record.length:,} draws a chain made so far are in this exception's .posterior.")
 
 
 def prior_curves(problem: Problem, kept: Kept) -> dict[str, Array]:
@@ -124,46 +163,29 @@ def prior_curves(problem: Problem, kept: Kept) -> dict[str, Array]:
     return curves
 
 
-def _judged(posterior: Posterior, goal: Goal) -> Posterior:
-    return _failing(posterior, np.flatnonzero(~(goal.shortfalls(posterior.diagnosis) <= 1)).tolist())
-
-
-def _failing(posterior: Posterior, rows: list[int]) -> Posterior:
-    failed = tuple(posterior.sampled[row].name for row in rows)
-    return dataclasses.replace(posterior, run=dataclasses.replace(posterior.run, failed=failed))
-
-
-def _verdict(posterior: Posterior, goal: Goal, options: SampleOptions) -> str:
-    failed = sorted(posterior.run.failed, key=posterior.ess.__getitem__)
-    figures = [
-        f"{name!r} (R = {posterior.r_value[name]:.3f}, ESS {posterior.ess[name]:.0f}, "
-        f"tail ESS {posterior.tail_ess[name]:.0f})"
-        for name in failed[:_MOST_NAMED]
-    ]
-    more = f" and {len(failed) - _MOST_NAMED} more" if len(failed) > _MOST_NAMED else ""
-    remedy = "Raise iterations, or ask for ess=" if goal.ess is None else "Raise max_iterations or lower ess"
+def _verdict(posterior: Posterior, options: SampleOptions) -> str:
+    remedy = "Raise iterations, or ask for ess=" if options.ess is None else "Raise max_iterations or lower ess"
     other = 'try proposal="auto"' if options.walks else "choose parameters in which the posterior is rounder"
     return (
-        f"After {posterior.run.iterations:,} iterations the chains have not converged in {', '.join(figures)}{more}. "
+        f"After {posterior.run.iterations:,} iterations the chains have not converged in {failures(posterior)}. "
         f"{remedy}, or {other}. The draws are in this error's .posterior."
     )
 
 
-def _pre_run_failure(problem: Problem, options: SampleOptions, seed: int, start: Start) -> ConvergenceError:
-    course, block = start.pre_run, start.pre_run.block
-    assert block is not None
+def _pre_run_failure(chains: Chains) -> ConvergenceError:
+    problem, course = chains.problem, chains.run.pre_run
+    assert course is not None and course.block is not None
+    block = course.block
     observed = problem.observe(block.points.reshape(len(block.points), -1).T).reshape(-1, *block.points.shape[1:])
-    record = Record(problem.sampled, None)
-    record.add(np.concatenate([block.points, observed, block.log_likelihood[None], block.log_prior[None]]))
-    posterior = _posterior(problem, options, seed, record.kept(), None, course, Position(start.kernel, start.state, 0))
+    chains.record.add(np.concatenate([block.points, observed, block.log_likelihood[None], block.log_prior[None]]))
     figures = [
         f"{problem.free[row].name!r} (R = {course.r_values[-1, row]:.3f}, "
         f"efficiency {course.efficiencies[-1, row]:.0%})"
-        for row in course.failed[:_MOST_NAMED]
+        for row in course.failed[:MOST_NAMED]
     ]
     return ConvergenceError(
         f"After {course.calls[-1]:,} iterations the pre-run has not converged in {', '.join(figures)}. Try "
         'proposal="auto", or PreRunSettings(max_iterations=...); a parameter with an infinite range may need finite '
         "limits. The pre-run's last draws are in this error's .posterior.",
-        _failing(posterior, list(course.failed)),
+        problem.finished(failing(chains.posterior(), course.failed)),
     )

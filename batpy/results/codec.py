@@ -21,6 +21,7 @@ from batpy.core.arrays import Array, read_only
 from batpy.core.errors import BatpyError, DataError
 from batpy.core.table import Table
 from batpy.io.cell_table import text_column
+from batpy.io.hdf5 import Pieces
 from batpy.results.result import THIS_VERSION, version
 from batpy.results.stored_types import STORED_TYPES
 
@@ -99,7 +100,7 @@ class _Encoder:
             return {"float": str(value)}
         if isinstance(value, bool | int | float | str | None):
             return value
-        if isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray | Pieces):
             return self._array(value, path)
         if dataclasses.is_dataclass(value):
             return self._dataclass(value, path, internal)
@@ -114,8 +115,8 @@ class _Encoder:
             return {"dict" if isinstance(value, dict) else "table": pairs}
         raise _cannot_store(value, path)
 
-    def _array(self, array: Array, path: tuple[str, ...]) -> dict[str, Any]:
-        if array.dtype.kind in _NUMERIC and array.size and array.ndim:
+    def _array(self, array: Array | Pieces, path: tuple[str, ...]) -> dict[str, Any]:
+        if isinstance(array, Pieces) or (array.dtype.kind in _NUMERIC and array.size and array.ndim):
             name = self._names.setdefault(id(array), ".".join(path))
             self.arrays[name] = array
             return {"array": name}

@@ -11,6 +11,7 @@ from batpy.io.hdf5 import StoredDocument, open_hdf5, write_document
 from batpy.io.table_writers import TABLE_SUFFIXES, write_table, write_text
 from batpy.results.codec import FORMAT, check_format, decode, encode
 from batpy.results.result import Result
+from batpy.results.unfinished import Unfinished
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
@@ -19,17 +20,16 @@ def save(result: Result, path: PathLike, **options: Any) -> None:
     """Write `result` in the format that the suffix names. `Result.save` describes them."""
     file = as_path(path)
     suffix = file.suffix.lower()
-    if suffix == ".root":
-        from batpy.results.root_output import write_root
-
-        write_root(result, file, **options)
-        return
-    if suffix not in (*HDF5_SUFFIXES, *TABLE_SUFFIXES):
+    if suffix not in (".root", *HDF5_SUFFIXES, *TABLE_SUFFIXES):
         known = [".h5", ".root", *TABLE_SUFFIXES]
         raise DataError(f"The suffix of {file} must name the format. {unknown('suffix', suffix, known)}")
     for name in options:
-        check_choice(f"option for {suffix} files", name, ())
-    if suffix in HDF5_SUFFIXES:
+        check_choice(f"option for {suffix} files", name, ("pre_run", "objects") if suffix == ".root" else ())
+    if suffix == ".root":
+        from batpy.results.root_files import write_root
+
+        write_root(result, file, **options)
+    elif suffix in HDF5_SUFFIXES:
         write_document(file, FORMAT, *encode(result))
     elif suffix == ".txt":
         write_text(result.summary(), file)
@@ -46,11 +46,13 @@ def load(path: PathLike, name: str | None = None) -> Any:
     file = as_path(path)
     kind = kind_of(file)
     if kind == "ROOT":
-        from batpy.results.root_input import read_root
+        from batpy.results.root_files import read_root
 
         return read_root(file, name)
     with stored_document(file) as stored:
         result = decode(stored.document(), stored.array)
+        if isinstance(result, Unfinished):
+            return result.posterior(file)
     if not isinstance(result, Result):
         raise DataError(f"{file} is damaged: it holds a {type(result).__name__}, not a result.")
     return result

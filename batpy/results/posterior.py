@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from batpy.core.arrays import Array, read_only
-from batpy.core.errors import ModelError
+from batpy.core.errors import ModelError, suggests_options
 from batpy.core.histogram import Histogram
 from batpy.core.named import Named, index_of
 from batpy.core.table import Table
-from batpy.core.variables import Variable
+from batpy.core.variables import DEFAULT_BINS, Variable, make_variable
 from batpy.engines.sampling.record import Kept
 from batpy.results.levels import ONE_SIGMA
 from batpy.results.marginal import Marginal
@@ -209,10 +209,37 @@ class Posterior(Result):
         write_report(self, path, **options)
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ holds them."""
+        """The draws as ArviZ holds them: an `InferenceData` for ArviZ 0.x, and a `DataTree` from 1.0 on.
+
+        Fixed parameters are left out. Variables named `chain` or `draw`, or with a slash, get another name there,
+        and each has its own in the attribute `batpy_name`.
+        """
         from batpy.results.handover import to_arviz
 
         return to_arviz(self)
+
+    def to_dict(self) -> dict[str, Array]:
+        """The draws of each variable as one flat column, chain after chain, as `pandas.DataFrame` takes them."""
+        return {name: self[name].flatten() for name in self.names}
+
+    @suggests_options
+    def with_observable(
+        self,
+        name: str,
+        function: Callable[[Array], Any],
+        lower: float | None = None,
+        upper: float | None = None,
+        *,
+        label: str = "",
+        unit: str = "",
+        bins: int | Sequence[float] = DEFAULT_BINS,
+        periodic: bool = False,
+    ) -> "Posterior":
+        """This posterior with one more observable, computed from the draws. It takes what `add_observable` takes."""
+        from batpy.results.observing import with_observable
+
+        described = {"label": str(label), "unit": str(unit), "periodic": bool(periodic), "observable": True}
+        return with_observable(self, make_variable(name, lower, upper, bins, **described), function)
 
     def __repr__(self) -> str:
         return f"<Posterior {self.name!r}: {self.chains} chains of {self.draws:,} draws of {', '.join(self.names)}>"

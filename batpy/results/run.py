@@ -18,6 +18,7 @@ class Run(Frozen):
     parameter. `failed` names the variables that did not converge. `position` is where the chains stand, with
     the kernel and the weights of its proposals. `fingerprint[point]` holds the free parameters, the log likelihood
     and the log prior at a few points that are the same for every seed, which tells runs of other data apart.
+    `evaluation` lets the evaluators go on as they would have.
     """
 
     method: str
@@ -32,3 +33,4 @@ class Run(Frozen):
     position: Position | None = field(default=None, metadata={"stored": THIS_VERSION})
     version: str | None = field(default_factory=version)
     fingerprint: Array | None = None
+    evaluation: dict[str, Any] | None = field(default=None, metadata={"stored": THIS_VERSION})

@@ -31,6 +31,11 @@ class Kept(Frozen):
     stride: int = 1
     tally: Tally | None = None
 
+    @classmethod
+    def of(cls, values: Array) -> "Kept":
+        """All the draws `values[row, chain, draw]`."""
+        return cls(values, values.shape[2], _best(values))
+
     def cuts(self, variables: Sequence[Variable]) -> Array:
         """Where the circle of each periodic variable is opened."""
         return cuts_for(self.values[:-2], variables) if self.tally is None else self.tally.cuts
@@ -82,7 +87,7 @@ class Record:
             return self._tallied(waiting, _CHUNK_DRAWS)
         if self._waiting_draws:
             values = np.concatenate(([self._kept.values] if self._kept else []) + self._waiting, axis=2)
-            self._kept, self._waiting, self._waiting_draws = Kept(values, values.shape[2], _best(values)), [], 0
+            self._kept, self._waiting, self._waiting_draws = Kept.of(values), [], 0
         assert self._kept is not None
         return self._kept
 

@@ -1,0 +1,41 @@
+"""Whether two runs, or a run and a model, belong to the same posterior."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.variables import Variable
+
+_DECIDING = ("lower", "upper", "periodic", "fixed", "observable", "prior")
+
+
+def variables_differ(first: Sequence[Variable], second: Sequence[Variable]) -> str:
+    """The first difference that matters to the draws, in words; "" if there is none. Labels and bins may differ."""
+    names = [[variable.name for variable in variables] for variables in (first, second)]
+    if names[0] != names[1]:
+        return f"the variables are {', '.join(names[0]):.200} in one and {', '.join(names[1]):.200} in the other"
+    for one, other in zip(first, second, strict=True):
+        for key in _DECIDING:
+            if getattr(one, key) != getattr(other, key):
+                return f"{one.name!r} has {key} = {getattr(one, key)} in one and {getattr(other, key)} in the other"
+    return ""
+
+
+def densities_differ(first: Array, second: Array, tolerance: float = 1e-6) -> str:
+    """The like for two arrays `[point, column]` whose last columns are the log likelihood and the log prior."""
+    for column, what, cause in ((-1, "log prior", "the priors"), (-2, "log likelihood", "the data or the code")):
+        one, other = first[:, column], second[:, column]
+        if (wrong := ~np.isclose(one, other, rtol=1e-10, atol=tolerance)).any():
+            at = wrong.argmax()
+            return (
+                f"at one point the {what} is {one[at]:.12g} in one and {other[at]:.12g} in the other, so {cause} differ"
+            )
+    return ""
+
+
+def fingerprints_differ(first: Array | None, second: Array | None) -> str:
+    """The like for two `Run.fingerprint`. Missing ones, and ones taken at different points, tell nothing."""
+    if first is None or second is None or first.shape != second.shape:
+        return ""
+    return densities_differ(first, second) if np.allclose(first[:, :-2], second[:, :-2], 1e-13, 0) else ""

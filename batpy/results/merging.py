@@ -1,0 +1,122 @@
+"""Independent runs of one model as one posterior."""
+
+import dataclasses
+import hashlib
+import logging
+import os
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from batpy.core.errors import ConvergenceError, ModelError
+from batpy.engines.sampling.record import Kept
+from batpy.io.access import PathLike
+from batpy.results.files import load
+from batpy.results.identity import fingerprints_differ, variables_differ
+from batpy.results.posterior import Posterior
+from batpy.results.run import Run
+from batpy.results.verdict import diagnosed, failures
+
+logger = logging.getLogger("batpy")
+
+
+def merge(runs: Iterable[Posterior | PathLike]) -> Posterior:
+    """One posterior from runs with different seeds, given as posteriors or as their files.
+
+    Their chains stand side by side, so R and the ESS also compare the runs. All chains must be equally long: longer
+    ones are cut into parts as long as the shortest, and a warning counts the draws that are left over.
+
+    Raises:
+        ModelError: The runs are of different models or data, or two have the same draws.
+        ConvergenceError: The runs disagree. Its `posterior` holds the draws.
+    """
+    if isinstance(runs, str | os.PathLike | Posterior) or not (given := list(runs)):
+        raise ModelError('merge takes a list of posteriors or of their files, such as sorted(glob.glob("run*.h5")).')
+    labels = [str(run) if isinstance(run, str | os.PathLike) else f"run {index}" for index, run in enumerate(given)]
+    posteriors = [_with_chains(run, label) for run, label in zip(given, labels, strict=True)]
+    _check_alike(posteriors, labels)
+    _check_independent(posteriors, labels)
+    first = posteriors[0]
+    merged = diagnosed(first.name, first.variables, _side_by_side(posteriors), _joint_run(posteriors))
+    merged = dataclasses.replace(merged, listed=first.listed, priors=first.priors)
+    if not merged.converged:
+        raise ConvergenceError(
+            f"The merged chains have not converged in {failures(merged)}. The runs are too short, or have found "
+            "different modes: compare their marginals. The draws are in this error's .posterior.",
+            merged,
+        )
+    return merged
+
+
+def _with_chains(run: Posterior | PathLike, label: str) -> Posterior:
+    posterior = load(run) if isinstance(run, str | os.PathLike) else run
+    if not isinstance(posterior, Posterior):
+        raise ModelError(f"Only posteriors can be merged, but {label} is a {type(posterior).__name__}.")
+    if posterior.kept.tally is not None:
+        raise ModelError(
+            f"Cannot merge {label}, which was made with keep_draws=False. Add checkpoint= to such runs, and merge "
+            "those files: they hold all draws."
+        )
+    return posterior
+
+
+def _check_alike(posteriors: Sequence[Posterior], labels: Sequence[str]) -> None:
+    first = posteriors[0]
+    for other, label in zip(posteriors[1:], labels[1:], strict=True):
+        mine, theirs = first.variables, other.variables
+        if None in (first.run.version, other.run.version):  # C++ BAT does not record priors
+            mine, theirs = (tuple(dataclasses.replace(v, prior="") for v in each) for each in (mine, theirs))
+        if difference := variables_differ(mine, theirs) or fingerprints_differ(
+            first.run.fingerprint, other.run.fingerprint
+        ):
+            raise ModelError(f"Cannot merge {labels[0]} and {label}, as their posteriors differ: {difference}.")
+
+
+def _check_independent(posteriors: Sequence[Posterior], labels: Sequence[str]) -> None:
+    """Refuse runs that share a seed, or, as for those of C++ BAT, the beginning of a chain."""
+    seen: dict[object, int] = {}
+    length = min(100, *(posterior.draws for posterior in posteriors))
+    for index, posterior in enumerate(posteriors):
+        beginnings = posterior.kept.values[:, :, :length].swapaxes(0, 1)
+        marks = [hashlib.sha256(chain.tobytes()).digest() for chain in beginnings if np.ptp(chain, axis=1).any()]
+        for mark in (*marks, *_seeds(posterior.run)):
+            if (earlier := seen.setdefault(mark, index)) != index:
+                raise ModelError(
+                    f"Cannot merge {labels[earlier]} and {labels[index]}: they have the same seed, so their draws "
+                    "would count twice. Give each run its own seed."
+                )
+
+
+def _seeds(run: Run) -> tuple[int, ...]:
+    return run.settings.get("seeds", () if run.seed is None else (run.seed,))
+
+
+def _side_by_side(posteriors: Sequence[Posterior]) -> Kept:
+    length = min(posterior.draws for posterior in posteriors)
+    parts = [
+        posterior.kept.values[:, :, start : start + length]
+        for posterior in posteriors
+        for start in range(0, posterior.draws - length + 1, length)
+    ]
+    kept = Kept.of(np.concatenate(parts, axis=1))
+    total = sum(posterior.chains * posterior.draws for posterior in posteriors)
+    if left := total - kept.values[0].size:
+        logger.warning(
+            "The runs differ in length, so %s of their %s draws are left out. Runs of equal iterations= lose none.",
+            f"{left:,}",
+            f"{total:,}",
+        )
+    return kept
+
+
+def _joint_run(posteriors: Sequence[Posterior]) -> Run:
+    runs = [posterior.run for posterior in posteriors]
+    calls = [run.likelihood_calls for run in runs if run.likelihood_calls is not None]
+    methods = list(dict.fromkeys(run.method for run in runs))
+    return Run(
+        f"{len(runs)} merged runs of: {'; '.join(methods[:3])}{' and others' * (len(methods) > 3)}",
+        evaluator="; ".join(dict.fromkeys(run.evaluator for run in runs if run.evaluator)) or None,
+        settings={"seeds": tuple(seed for run in runs for seed in _seeds(run))},
+        likelihood_calls=sum(calls) if len(calls) == len(runs) else None,
+        fingerprint=runs[0].fingerprint,
+    )
