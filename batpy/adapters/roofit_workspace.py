@@ -1,0 +1,204 @@
+"""A private copy of a RooWorkspace, and its functions as functions of arrays."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import DataError, import_optional, unknown
+from batpy.io.access import as_path, kind_of
+
+_USUAL_DATA = ("obsData", "data_obs", "combData", "data")
+_ROOFIT_LOCK = threading.RLock()  # its message and error settings are global
+
+
+def import_root() -> Any:
+    return import_optional("ROOT", "conda install -c conda-forge root_base")
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back RooFit's progress messages, and its reports of points at which a density fails."""
+    root = import_root()
+    with _ROOFIT_LOCK:
+        messages, real = root.RooMsgService.instance(), root.RooAbsReal
+        level, mode = messages.globalKillBelow(), real.evalErrorLoggingMode()
+        messages.setGlobalKillBelow(root.RooFit.ERROR)
+        real.setEvalErrorLoggingMode(real.Ignore)
+        try:
+            yield
+        finally:
+            messages.setGlobalKillBelow(level)
+            real.setEvalErrorLoggingMode(mode)
+
+
+class Analysis:
+    """A workspace of its own, with the ModelConfig and the data to use. None picks the only or the usual one."""
+
+    def __init__(self, workspace: Any, model_config: str | None, data: str | None) -> None:
+        root = import_root()
+        with quietly():
+            self.workspace = root.RooWorkspace(workspace)
+        configs = [each for each in self.workspace.allGenericObjects() if each.InheritsFrom("RooStats::ModelConfig")]
+        config = _pick("model_config", model_config, [each.GetName() for each in configs], ("ModelConfig",))
+        self.config = self.workspace.obj(config)
+        names = [each.GetName() for each in self.workspace.allData()]
+        self.data = self.workspace.data(_pick("data", data, names, _USUAL_DATA))
+        if not self.config.GetPdf():
+            raise DataError(f"The ModelConfig {config!r} has no pdf. Give it one with SetPdf.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Analysis, (self.workspace, self.config.GetName(), self.data.GetName())
+
+    def parameters(self) -> list[Any]:
+        """The parameters of interest, the nuisance parameters, and whatever else floats in the pdf."""
+        listed = [*self.of_interest(), *(self.config.GetNuisanceParameters() or ())]
+        owned = self.config.GetPdf().getParameters(self.data)
+        found = {each.GetName(): each for each in owned if each.InheritsFrom("RooRealVar")}
+        measured = {each.GetName() for each in (self.config.GetGlobalObservables() or ())}
+        floating = [name for name, each in found.items() if not each.isConstant()]
+        names = dict.fromkeys([*(each.GetName() for each in listed), *floating])
+        return [self.workspace.var(name) for name in names if name in found and name not in measured]
+
+    def of_interest(self) -> list[Any]:
+        return list(self.config.GetParametersOfInterest() or ())
+
+    def prior_factors(self) -> list[Any]:
+        """The factors of the prior, less flat ones and constraint terms, which the likelihood has already."""
+        pdf, prior = self.config.GetPdf(), self.config.GetPriorPdf()
+        factors = _factors(prior) if prior else []
+        return [each for each in factors if not (each.InheritsFrom("RooUniform") or pdf.dependsOn(each))]
+
+    def joint_prior(self) -> Any:
+        """The product of `prior_factors`, as the user's own object where that has no other factors."""
+        prior, kept = self.config.GetPriorPdf(), self.prior_factors()
+        if not any(self.config.GetPdf().dependsOn(each) for each in _factors(prior)):
+            return prior
+        return import_root().RooProdPdf("batpy_prior", "", kept)
+
+
+class RooFunction:
+    """One of the analysis's functions, of the variables `names`. It binds to RooFit in each process that calls it."""
+
+    def __init__(self, analysis: Analysis, names: Sequence[str]) -> None:
+        self.analysis, self.names = analysis, tuple(names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_bound"}
+
+    def __call__(self, points: Array) -> Array:
+        """The values at `points[n, name]`. Outside a variable's range, where RooFit would clip, they are NaN."""
+        with quietly():
+            value, setters, lower, upper = self._bound
+            inside = ((points >= lower) & (points <= upper)).all(axis=1)
+            found = []
+            for point in points[inside].tolist():
+                for setter, x in zip(setters, point, strict=True):
+                    setter(x)
+                found.append(value())
+        values = np.full(len(points), np.nan)
+        values[inside] = found
+        return values
+
+    def _getter(self) -> Any:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _bound(self) -> tuple[Any, list[Any], Array, Array]:
+        variables = [self.analysis.workspace.var(name) for name in self.names]
+        lower, upper = np.array([limits(each) for each in variables]).reshape(-1, 2).T
+        return self._getter(), [each.setVal for each in variables], lower, upper
+
+
+class NegativeLogLikelihood(RooFunction):
+    """The ModelConfig's own, with constraint terms and global observables. It is +inf where a density is negative."""
+
+    def __call__(self, points: Array) -> Array:
+        values = super().__call__(points)
+        if (failed := np.isnan(values)).any():
+            # RooFit packs into the NaN how far below zero the density fell. Any other NaN is a fault of the model.
+            undershoot = import_root().RooNaNPacker.unpackNaN
+            values[failed] = [np.inf if undershoot(each) > 0 else np.nan for each in values[failed].tolist()]
+        return values
+
+    def _getter(self) -> Any:
+        function = self.analysis.config.createNLL(self.analysis.data)
+        function.workspace = self.analysis.workspace  # it must outlive the function
+        return function.getVal
+
+
+class PriorFactor(RooFunction):
+    """The product of the pdfs `factors`, all of one variable."""
+
+    def __init__(self, analysis: Analysis, name: str, factors: Sequence[str]) -> None:
+        super().__init__(analysis, [name])
+        self._factors = tuple(factors)
+
+    def density(self, x: Array) -> Array:
+        return self(np.reshape(x, (-1, 1))).reshape(np.shape(x))
+
+    def _getter(self) -> Any:
+        getters = [self.analysis.workspace.pdf(name).getVal for name in self._factors]
+        return getters[0] if len(getters) == 1 else lambda: np.prod([getter() for getter in getters])
+
+
+class JointPrior(RooFunction):
+    """The whole prior, for one that ties parameters together."""
+
+    def log_density(self, params: Array) -> float:
+        with np.errstate(divide="ignore"):
+            return float(np.log(self(np.asarray(params, float)[None])[0]))
+
+    def _getter(self) -> Any:
+        prior, variables = self.analysis.joint_prior(), map(self.analysis.workspace.var, self.names)
+        prior.workspace = self.analysis.workspace  # it must outlive the function
+        return functools.partial(prior.getVal, import_root().RooArgSet([v for v in variables if prior.dependsOn(v)]))
+
+
+def open_analysis(source: Any, workspace: str | None, model_config: str | None, data: str | None) -> Analysis:
+    """From a RooWorkspace, or from the path of a ROOT file that holds one."""
+    root = import_root()
+    if isinstance(source, root.RooWorkspace):
+        return Analysis(source, model_config, data)
+    path = as_path(source)
+    if (kind := kind_of(path)) != "ROOT":
+        raise DataError(f"{path} holds {kind}, but a ROOT file with a RooWorkspace is needed.")
+    try:
+        file = root.TFile(str(path.resolve()))
+    except OSError as error:
+        raise DataError(f"ROOT cannot open {path}: it is damaged or cut short. Copy or write it again.") from error
+    with file, quietly():
+        names = [key.GetName() for key in file.GetListOfKeys() if key.GetClassName() == "RooWorkspace"]
+        found = file.Get(workspace) if workspace is not None else None  # it may lie in a folder
+        if not isinstance(found, root.RooWorkspace):
+            found = file.Get(_pick("workspace", workspace, list(dict.fromkeys(names)), ()))
+        if not found:
+            raise DataError(f"ROOT cannot read the workspace in {path}: it is damaged. Copy or write it again.")
+        root.SetOwnership(found, True)
+        return Analysis(found, model_config, data)
+
+
+def limits(variable: Any) -> tuple[float, float]:
+    """The range of a RooRealVar."""
+    return variable.getMin() if variable.hasMin() else -np.inf, variable.getMax() if variable.hasMax() else np.inf
+
+
+def _factors(pdf: Any) -> list[Any]:
+    if not pdf.InheritsFrom("RooProdPdf"):
+        return [pdf]
+    return [factor for part in pdf.pdfList() for factor in _factors(part)]
+
+
+def _pick(option: str, wanted: str | None, names: list[str], usual: Sequence[str]) -> str:
+    if wanted is not None and wanted not in names:
+        raise DataError(unknown(option, wanted, names))
+    fitting = [wanted] if wanted is not None else names if len(names) == 1 else [n for n in usual if n in names]
+    if not names:
+        raise DataError(f"There is nothing to use as {option}. A RooWorkspace with a ModelConfig and data is needed.")
+    if len(fitting) != 1:
+        raise DataError(f"There are several to choose from: {', '.join(map(repr, names))}. Name one with {option}=.")
+    return fitting[0]
