@@ -4,8 +4,6 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Any
 
-import numpy as np
-
 from batpy.core.arrays import Array
 from batpy.core.seeding import choose_seed
 from batpy.fitters.fit import Fit
@@ -23,9 +21,8 @@ class Fitter(BCModel, ABC):
         seed = choose_seed(seed)
         posterior = self.sample(seed=seed, **options)
         mode = self.find_mode(seed=seed, start=posterior)
-        params = np.array([mode.values[name] for name in self._parameters])
         # The result draws its curves later, and must not follow what is done to this model in between.
-        return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, params, seed))
+        return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, mode.values.array, seed))
 
     @abstractmethod
     def _goodness_of_fit(self, mode: Mode, params: Array, seed: int) -> PValue | None:

@@ -1,5 +1,6 @@
 """The result of a fit."""
 
+import functools
 import os
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -34,11 +35,14 @@ class Fit(Result):
         """The posterior's table."""
         return self.posterior.to_table()
 
-    def report(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Write the posterior's report with the picture of the fit, as one PDF or one HTML page."""
+    def report(self, path: str | os.PathLike[str], plot: dict[str, Any] | None = None, **options: Any) -> None:
+        """Write the posterior's report and the picture of the fit, with the options `plot`, as a PDF or a page."""
         from batpy.results.report import Section
 
-        sections = [Section("Fit", figures=[self.plot]), *options.pop("sections", ())]
+        sections = [
+            Section("Fit", figures=[functools.partial(self.plot, **(plot or {}))]),
+            *options.pop("sections", ()),
+        ]
         self.posterior.report(path, mode=self.mode, p_value=self.p_value, sections=sections, **options)
 
     def __repr__(self) -> str:

@@ -1,0 +1,117 @@
+"""The base of the fitters that take a function."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
+from batpy.core.seeding import stream
+from batpy.fitters.base import Fitter
+from batpy.fitters.curves.curve import Curve
+from batpy.fitters.curves.likelihood import CurveLikelihood, Sealed
+from batpy.fitters.curves.result import CurveFit
+from batpy.fitters.curves.signature import Function
+from batpy.fitters.parameters import add_described
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+from batpy.results.posterior import Posterior
+
+_PROBE_POINTS = 6
+
+
+class CurveFitter(Fitter):
+    """A model of `function(x, a, b, ...)` and `data`. Both may be replaced, and the next verb sees that.
+
+    Parameters that a subclass adds later are not passed to the function.
+    """
+
+    def __init__(self, function: Function, data: Any, parameters: Mapping[str, Any], name: str | None = None) -> None:
+        own_name = getattr(function, "__name__", "")
+        super().__init__(own_name if name is None and own_name.isidentifier() else name)
+        if not isinstance(parameters, Mapping):
+            raise ModelError(
+                'A fitter needs a dict with a range, a prior or a fixed number for each parameter, as in {"a": (0, 5), '
+                f'"b": 1.0}}, but got {parameters!r}.'
+            )
+        for key, description in parameters.items():
+            add_described(self, key, description)
+        self._arguments = tuple(parameters)
+        self._prepare(function, self._converted(data))
+
+    @property
+    def function(self) -> Function:
+        """The fit function."""
+        return self._function
+
+    @function.setter
+    def function(self, function: Function) -> None:
+        self._prepare(function, self._data)
+
+    @property
+    def data(self) -> Any:
+        """The data, as batpy's own read-only copy. Assign to it to fit other data."""
+        return self._data
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self._prepare(self._function, self._converted(data))
+
+    def fix(self, name: str, value: float) -> None:
+        super().fix(name, value)
+        self._refresh()
+
+    def release(self, name: str) -> None:
+        super().release(name)
+        self._refresh()
+
+    def set_prior(self, name: str, prior: Any) -> None:
+        super().set_prior(name, prior)
+        self._refresh()
+
+    def log_likelihood(self, params: Array) -> float:
+        return self._sealed.likelihood.at(params)
+
+    def log_likelihood_batch(self, points: Array) -> Array:
+        return self._sealed.likelihood.at_each(np.asarray(points, float).T)
+
+    def simulate(self, params: Array, rng: np.random.Generator) -> Any:
+        """Data drawn at `params`, with the places, bins and errors of the present ones."""
+        with np.errstate(all="ignore"):
+            return self._sealed.likelihood.simulate(np.asarray(params, float), rng)
+
+    @abstractmethod
+    def _converted(self, data: Any) -> Any:
+        """The user's data in the form that `data` has."""
+
+    @abstractmethod
+    def _likelihood_of(self, function: Function, data: Any, probe: Array) -> CurveLikelihood:
+        """The likelihood of converted data, which it checks."""
+
+    def _curve_of(self, function: Function, axes: int = 1) -> Curve:
+        return Curve(function, self._arguments, axes)
+
+    def _prepare(self, function: Function, data: Any) -> None:
+        self._sealed = Sealed(self._likelihood_of(function, data, self._probe()))
+        self._function, self._data = function, data
+
+    def _refresh(self) -> None:
+        """The nodes of integrals are chosen on draws from the prior, so they follow it."""
+        if "_sealed" in vars(self):
+            self._prepare(self._function, self._data)
+
+    def _probe(self) -> Array:
+        rng, columns = stream(0), np.empty((len(self._arguments), _PROBE_POINTS))
+        for row, name in zip(columns, self._arguments, strict=True):
+            fixed, prior = self._parameters[name].fixed, self._priors[name]
+            drawn = prior.draw(rng, _PROBE_POINTS) if prior.proper else rng.lognormal(size=_PROBE_POINTS)
+            row[:] = np.clip(drawn, prior.lower, prior.upper) if fixed is None else fixed
+        return columns
+
+    def _goodness_of_fit(self, mode: Mode, params: Array, seed: int) -> PValue | None:
+        return self._sealed.likelihood.p_value(mode, seed)
+
+    def _result(self, posterior: Posterior, mode: Mode, p_value: PValue | None) -> CurveFit:
+        return CurveFit.of(posterior, mode, p_value, self._data, self._sealed.likelihood)

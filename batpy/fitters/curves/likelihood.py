@@ -1,0 +1,123 @@
+"""The likelihood of a curve given data, which each kind of fitter completes."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array, Frozen
+from batpy.core.graph import Graph
+from batpy.core.histogram import Histogram
+from batpy.evaluation.batch.array import holds_batch, lift, result_of
+from batpy.fitters.curves.curve import Curve, Sampler
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+
+_VALUES_PER_CHUNK = 2**17
+_FEWEST_POINTS_PER_CHUNK = 8
+_OWN_SECONDS_PER_SITE = 2e-9
+
+
+@dataclass(frozen=True, eq=False)
+class View(Frozen):
+    """The data beside the best fit.
+
+    `points` are the data as they are drawn, and None for a 2-D histogram. `expected` is the fit's value for each
+    point or bin in the same units, and `residuals` their distance in standard deviations. The curve times `scale` is
+    in those units too, and `span` is the range of x that was fitted. `histogram` holds the counts that were fitted or
+    drawn, and `averaged` says that `expected` is the curve's average over a bin.
+    """
+
+    points: Graph | None
+    expected: Array
+    residuals: Array
+    span: tuple[float, float]
+    x_label: str = ""
+    y_label: str = ""
+    scale: float = 1.0
+    histogram: Histogram | None = None
+    averaged: bool = True
+
+
+class CurveLikelihood(ABC):
+    """Data and a curve. `probe[parameter, point]` holds a few draws from the prior, to study the curve on."""
+
+    def __init__(self, curve: Curve, probe: Array) -> None:
+        self.curve, self._probe = curve, probe
+
+    @property
+    @abstractmethod
+    def x(self) -> Array:
+        """The places `[axis, site, 1]` at which every point needs the curve."""
+
+    @abstractmethod
+    def _log_likelihoods(self, function: Sampler, columns: Array) -> Array:
+        """The log likelihood of each point, with `function` standing for the curve."""
+
+    @abstractmethod
+    def simulate(self, params: Array, rng: np.random.Generator) -> Any:
+        """Data drawn at `params`, in the form that the fitter takes."""
+
+    @abstractmethod
+    def p_value(self, mode: Mode, seed: int) -> PValue | None:
+        """The default test of the fit."""
+
+    @abstractmethod
+    def view(self, params: Array) -> View:
+        """The data beside the curve at `params`."""
+
+    def shown(self, x: Array, columns: Array) -> Array:
+        """The curve that bands and plots show."""
+        return self.curve(x, columns)
+
+    @np.errstate(all="ignore")
+    def at(self, params: Any) -> Any:
+        """The log likelihood of one point. It takes a `Batch` too, so that a subclass that calls it stays fast."""
+        if not holds_batch(params):
+            return float(self._log_likelihoods(self.curve.as_written, np.asarray(params, float)[:, None])[0])
+        batch = lift(params)
+        return result_of(self.at_each(batch.data), [batch], self._seconds_per_site, self._sites_as_written)
+
+    @np.errstate(all="ignore")
+    def at_each(self, columns: Array) -> Array:
+        """The log likelihood of each point of `columns[parameter, point]`."""
+        parts = [self._log_likelihoods(self.curve, chunk) for chunk in self._chunks(columns)]
+        return np.concatenate([np.empty(0), *parts])
+
+    @property
+    def seconds(self) -> float:
+        """The estimated time for one point of a large batch."""
+        return self._sites * self._seconds_per_site
+
+    def _chunks(self, columns: Array) -> list[Array]:
+        most = max(_VALUES_PER_CHUNK // self._sites, _FEWEST_POINTS_PER_CHUNK)
+        return np.array_split(columns, math.ceil(columns.shape[1] / most), axis=1) if columns.shape[1] else []
+
+    @property
+    def _sites(self) -> int:
+        """At how many places a point of a batch needs the curve."""
+        return self.x.shape[1]
+
+    @property
+    def _sites_as_written(self) -> int:
+        return self._sites
+
+    @functools.cached_property
+    def _seconds_per_site(self) -> float:
+        return _OWN_SECONDS_PER_SITE + self.curve.seconds_per_value(self.x, self._probe[:, 0])
+
+
+class Sealed:
+    """Holds a likelihood where the evaluators do not look.
+
+    They copy the objects that a model holds, to put stand-ins into them, but leave those with slots alone. A
+    `CurveLikelihood` handles batches by itself, and would break under the stand-ins.
+    """
+
+    __slots__ = ("likelihood",)
+
+    def __init__(self, likelihood: CurveLikelihood) -> None:
+        self.likelihood = likelihood

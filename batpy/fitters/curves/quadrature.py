@@ -1,0 +1,168 @@
+"""Integrals of a function over the bins of a histogram, for many parameter points at once.
+
+One polynomial through 17 nodes spans a panel of up to ten bins, which is enough for most points. Where it does not
+resolve the function, that bin of that point is integrated again by `refinement`. A peak that is narrow enough to hide
+between the nodes nearly always lies at the value of a parameter, so on one axis the function is tried there as well.
+`Quadrature.resolving` finds the others.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.fitters.curves.chebyshev import Interpolation
+from batpy.fitters.curves.curve import Sampler
+from batpy.fitters.curves.refinement import INSET, TOLERANCE, Boxes, refined
+
+Floor = Callable[[Array], Array | float]
+"""The absolute error that does not matter in each bin, given a first estimate of the integrals `[bin, point]`."""
+
+_RULE = Interpolation(17, INSET)
+_MOST_CELLS_PER_PANEL = 10  # at which each cell still holds a node
+_FEWEST_PANELS = {1: 10, 2: 3}  # on each axis, by the number of axes
+_CELLS_IN_SEARCH = 2**13
+_SEARCH_TOLERANCE = 1e-4
+
+
+class _Panels:
+    """One axis, whose bins are cut into `pieces` cells each, and whose cells are grouped into panels."""
+
+    def __init__(self, bins: Array, pieces: int, fewest: int) -> None:
+        self.pieces = pieces * math.ceil(fewest / (len(bins) - 1))
+        self.edges = np.interp(np.arange((len(bins) - 1) * self.pieces + 1) / self.pieces, range(len(bins)), bins)
+        self.widths = np.diff(self.edges)
+        size = min(_MOST_CELLS_PER_PANEL, len(self.widths) // fewest)
+        starts = _panel_starts(self.widths, size)
+        self.low, self.high = self.edges[starts[:-1]], self.edges[starts[1:]]
+        self.panel_of_cell = np.repeat(np.arange(len(self.low)), np.diff(starts))
+        self.nodes = _RULE.places(self.low, self.high).T.ravel()
+        inner = self.edges[np.minimum(starts[:-1, None] + np.arange(size + 1), starts[1:, None])]
+        span = (self.high - self.low)[:, None]
+        self._weights = span[..., None] * _RULE.integral_weights((inner - self.low[:, None]) / span)
+        self._rows = np.arange(len(self.widths)) + (size * np.arange(len(self.low)) - starts[:-1])[self.panel_of_cell]
+
+    def integrate(self, values: Array, axis: int) -> Array:
+        """`values` with the nodes along `axis` turned into integrals over cells."""
+        integrals = _along(self._weights, values, axis)
+        return integrals if integrals.shape[axis] == len(self._rows) else integrals.take(self._rows, axis)
+
+    def error(self, values: Array, axis: int) -> Array:
+        """The same, but for how wrong those integrals may be."""
+        roughness = sum(np.abs(_along(row[None], values, axis)) for row in _RULE.tail)
+        errors = np.take(roughness, self.panel_of_cell, axis)
+        errors *= self.widths.reshape(-1, *[1] * (values.ndim - axis - 1))
+        return errors
+
+
+def _panel_starts(widths: Array, size: int) -> Array:
+    """A panel ends at `size` cells, or before it grows too wide for its narrowest cell."""
+    starts, span, narrowest = [0], 0.0, math.inf
+    for cell, width in enumerate(widths.tolist()):
+        span, narrowest = span + width, min(narrowest, width)
+        if cell - starts[-1] == size or span > 1.01 * _MOST_CELLS_PER_PANEL * narrowest:
+            starts.append(cell)
+            span = narrowest = width
+    return np.array([*starts, len(widths)])
+
+
+def _along(matrices: Array, values: Array, axis: int) -> Array:
+    """Apply each panel's matrix to its nodes, which lie along `axis`."""
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    return (matrices @ values.reshape(*before, -1, _RULE.count, math.prod(after))).reshape(*before, -1, *after)
+
+
+class Quadrature:
+    """Integrates over the bins between `edges`, an array for each axis. `pieces` makes the nodes denser."""
+
+    def __init__(self, edges: Sequence[Array], floor: Floor, pieces: int = 1) -> None:
+        self.pieces, self._edges, self._floor = pieces, edges, floor
+        self._axes = [_Panels(bins, pieces, _FEWEST_PANELS[len(edges)]) for bins in edges]
+        self.x = np.stack(np.meshgrid(*(axis.nodes for axis in self._axes), indexing="ij")).reshape(len(edges), -1, 1)
+        self._cells = tuple(len(axis.widths) for axis in self._axes)
+        indices = [index // axis.pieces for index, axis in zip(np.indices(self._cells), self._axes, strict=True)]
+        self._bin_of_cell = np.ravel_multi_index(indices, [len(bins) - 1 for bins in edges]).ravel()
+
+    @np.errstate(all="ignore")
+    def resolving(self, function: Sampler, probe: Array) -> "Quadrature":
+        """This quadrature, or a denser one if it misses what a far denser one finds at the parameter points `probe`."""
+        densest = int((_CELLS_IN_SEARCH / math.prod(self._cells)) ** (1 / len(self._axes)))
+        if densest < 2 or not probe.shape[1]:
+            return self
+        truth = self._denser(densest)(function, probe)
+        tolerance = _SEARCH_TOLERANCE * (np.abs(truth) + self._floor(truth) / TOLERANCE)
+        found = self
+        while found.pieces < densest and (np.abs(found(function, probe) - truth) > tolerance).any():
+            found = found._denser(2)
+        return self if found is self else found._denser(2)  # for the points that the probe did not meet
+
+    @np.errstate(all="ignore")
+    def __call__(self, function: Sampler, columns: Array) -> Array:
+        """The integrals as `[bin, point]`, with the bins in C order. An infinite value makes its bins +inf."""
+        count = columns.shape[1]
+        values = function(self.x, columns).reshape(*(len(axis.nodes) for axis in self._axes), count)
+        cells = self._integrated(values, range(len(self._axes))).reshape(-1, count)
+        estimate = self._summed(cells)
+        floor = self._floor(estimate)
+        tolerance = self._per_cell(TOLERANCE * np.abs(estimate) + floor)
+        rough = self._errors(values).reshape(-1, count) > tolerance
+        if len(self._axes) == 1:
+            rough[self._hiding_peaks(function, columns, values, tolerance)] = True
+        if rough.any():
+            cell, point = np.divmod(np.flatnonzero(rough), count)
+            floors = np.broadcast_to(floor, estimate.shape)[self._bin_of_cell[cell], point]
+            cells[cell, point] = refined(function, columns[:, point], self._boxes(cell), floors)
+            estimate = self._summed(cells)
+        return estimate if math.isfinite(estimate.sum()) else np.where(np.isfinite(estimate), estimate, np.inf)
+
+    def _denser(self, factor: int) -> "Quadrature":
+        return Quadrature(self._edges, self._floor, factor * self.pieces)
+
+    def _integrated(self, values: Array, axes: Sequence[int]) -> Array:
+        return functools.reduce(lambda partial, axis: self._axes[axis].integrate(partial, axis), axes, values)
+
+    def _errors(self, values: Array) -> Array:
+        axes = range(len(self._axes))
+        errors = (self._axes[k].error(self._integrated(values, [j for j in axes if j != k]), k) for k in axes)
+        return functools.reduce(np.add, errors)
+
+    def _summed(self, cells: Array) -> Array:
+        """From `[cell, point]` to `[bin, point]`."""
+        if all(axis.pieces == 1 for axis in self._axes):
+            return cells
+        shape = [size for axis in self._axes for size in (len(axis.widths) // axis.pieces, axis.pieces)]
+        return cells.reshape(*shape, -1).sum(axis=tuple(range(1, len(shape), 2))).reshape(-1, cells.shape[1])
+
+    def _per_cell(self, bins: Array) -> Array:
+        return bins if len(bins) == len(self._bin_of_cell) else bins[self._bin_of_cell]
+
+    def _boxes(self, cell: Array) -> Boxes:
+        indices = list(zip(self._axes, np.unravel_index(cell, self._cells), strict=True))
+        low, high = (np.array([axis.edges[index + side] for axis, index in indices]) for side in (0, 1))
+        return Boxes(low, high, np.arange(len(cell)))
+
+    def _hiding_peaks(self, function: Sampler, columns: Array, values: Array, tolerance: Array) -> tuple[Array, Array]:
+        """The cells, and their points, around each parameter value at which the polynomial misses the function."""
+        axis = self._axes[0]
+        place, point, truth = at_parameter_values(function, columns, axis.edges[0], axis.edges[-1])
+        cell = np.searchsorted(axis.edges, place) - 1
+        panel = axis.panel_of_cell[cell]
+        known = values.reshape(-1, _RULE.count, columns.shape[1])[panel, :, point].T
+        miss = _RULE.miss(known, (place - axis.low[panel]) / (axis.high - axis.low)[panel], truth)
+        hiding = miss * axis.widths[cell] > tolerance[cell, point]
+        return np.clip(cell[hiding] + [[-1], [0], [1]], 0, len(axis.widths) - 1), point[hiding]
+
+
+def at_parameter_values(function: Sampler, columns: Array, low: float, high: float) -> tuple[Array, Array, Array]:
+    """The places between `low` and `high` that equal a parameter, their points, and the function there."""
+    shift = 1e-11 * (high - low)  # sin(x - a) / (x - a) has no value at a itself
+    places = np.nextafter(columns + shift, np.inf)
+    inside = (places > low) & (places < high)
+    rows = inside.any(axis=1)
+    places, inside = places[rows], inside[rows]
+    if not len(places):
+        return np.empty(0), np.empty(0, int), np.empty(0)
+    values = function(np.where(inside, places, low + 0.381966 * (high - low))[None], columns)
+    return places[inside], np.nonzero(inside)[1], values[inside]

@@ -1,0 +1,91 @@
+"""Adaptive integration over many boxes at once, each with its own parameter point."""
+
+import functools
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.fitters.curves.chebyshev import Interpolation
+from batpy.fitters.curves.curve import Sampler
+
+TOLERANCE = 1e-6  # relative, on a bound that the true error of a smooth function stays far below
+INSET = 1e-7  # keeps the nodes off the edges, where a function may jump or be singular
+
+_RULE = Interpolation(11, INSET)
+_WEIGHTS = _RULE.integral_weights(np.array([0.0, 1.0]))[0]
+_PARTS = {1: 4, 2: 2}  # into which each side of a box is cut, by the number of axes
+_MOST_LEVELS = 24
+_MOST_BOXES = 256  # of one integral at one level; this bounds the work on a function that never looks smooth
+_VALUES_PER_CALL = 2**18
+_NARROWEST = 1e-8  # as a share of |x|; the inset is then lost to rounding
+
+
+class Boxes(NamedTuple):
+    """Corners as `[axis, box]`, and the integral that each box belongs to."""
+
+    low: Array
+    high: Array
+    owner: Array
+
+    def select(self, chosen: Array | slice) -> "Boxes":
+        return Boxes(self.low[:, chosen], self.high[:, chosen], self.owner[chosen])
+
+    def divided(self) -> "Boxes":
+        axes = len(self.low)
+        parts, size = _PARTS[axes], (self.high - self.low)[..., None]
+        steps = np.array(list(itertools.product(range(parts), repeat=axes))).T[:, None]
+        low, high = (self.low[..., None] + size * (steps + side) / parts for side in (0, 1))
+        return Boxes(low.reshape(axes, -1), high.reshape(axes, -1), np.repeat(self.owner, parts**axes))
+
+    def cut_at(self, places: Array) -> "Boxes":
+        """On one axis, with each box cut in two where its owner's place lies inside it."""
+        place = places[self.owner]
+        inside = (self.low[0] < place) & (place < self.high[0])
+        if not inside.any():
+            return self
+        low = np.append(self.low, place[inside])
+        high = np.append(np.where(inside, place, self.high[0]), self.high[0, inside])
+        return Boxes(low[None], high[None], np.append(self.owner, self.owner[inside]))
+
+
+def refined(function: Sampler, columns: Array, boxes: Boxes, floors: Array) -> Array:
+    """The integral over each box at its own point of `columns`, to `TOLERANCE` or to its absolute floor.
+
+    On one axis a box is first cut wherever it holds the value of a parameter, so that a peak or a step there
+    lies next to a node.
+    """
+    totals = np.zeros(len(floors))
+    if len(boxes.low) == 1:
+        boxes = functools.reduce(Boxes.cut_at, columns, boxes)
+    for level in range(_MOST_LEVELS):
+        integrals, errors = _estimates(function, columns, boxes)
+        owner = boxes.owner
+        again = errors > TOLERANCE * (np.abs(integrals) + np.abs(totals[owner])) + floors[owner]
+        again &= (np.bincount(owner)[owner] < _MOST_BOXES) & (level < _MOST_LEVELS - 1)
+        again &= (boxes.high - boxes.low > _NARROWEST * np.abs(boxes.low)).all(axis=0)
+        totals += np.bincount(owner, np.where(again, 0.0, integrals), len(totals))
+        if not again.any():
+            break
+        boxes = boxes.select(again).divided()
+    return totals
+
+
+def _estimates(function: Sampler, columns: Array, boxes: Boxes) -> Array:
+    """The integral over each box, and a bound on its error."""
+    nodes, weights, tails = _product_rule(len(boxes.low))
+    found, step = np.empty((2, len(boxes.owner))), _VALUES_PER_CALL // len(weights)
+    for start in range(0, len(boxes.owner), step):
+        low, high, owner = boxes.select(slice(start, start + step))
+        values = function(low[:, None] + nodes * (high - low)[:, None], columns[:, owner])
+        found[:, start : start + step] = (high - low).prod(axis=0) * [weights @ values, np.abs(tails @ values).sum(0)]
+    return found
+
+
+@functools.cache
+def _product_rule(axes: int) -> tuple[Array, Array, Array]:
+    """The nodes of a unit box as `[axis, node, 1]`, their weights, and the rows that give the last coefficients."""
+    nodes = np.array(list(itertools.product(_RULE.nodes, repeat=axes))).T[..., None]
+    tails = [functools.reduce(np.kron, [_RULE.tail if j == k else _WEIGHTS for j in range(axes)]) for k in range(axes)]
+    return nodes, functools.reduce(np.kron, [_WEIGHTS] * axes), np.vstack(tails)

@@ -1,0 +1,138 @@
+"""Fitting a density to counts in bins."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from batpy.core.arrays import Array
+from batpy.core.errors import DataError, ModelError, suggests_options
+from batpy.core.graph import Graph
+from batpy.core.histogram import Histogram, as_histogram, make_histogram
+from batpy.fitters.counts import bins_within, check_counts, count_scales, cropped, poisson_errors, poisson_residuals
+from batpy.fitters.curves.curve import Curve, Sampler
+from batpy.fitters.curves.fitter import CurveFitter
+from batpy.fitters.curves.integrated import NEGLIGIBLE_COUNT, IntegratedLikelihood
+from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.signature import Function
+from batpy.fitters.goodness import Counts, count_p_value
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+
+logger = logging.getLogger("batpy")
+
+
+class BCHistogramFitter(CurveFitter):
+    """Fits the density `function(x, a, b, ...)`, in events per unit of x, to Poisson counts.
+
+    The density is integrated over each bin. Parameters at which a bin expects a negative count have zero
+    likelihood. A weighted histogram is fitted through its effective counts.
+
+    Args:
+        function: Plain Python, vectorised or not, or a formula. For a 2-D histogram it is `function(x, y, a, b, ...)`.
+        data: What `numpy.histogram` or `numpy.histogram2d` returns, or any UHI histogram.
+        parameters: As for `BCGraphFitter`.
+        variances: The sum of the squared weights in each bin, for a weighted histogram that does not hold them.
+        range: `(low, high)`, or one such pair for each axis, to fit only the bins that lie wholly in between.
+        name: The model's name; by default the function's.
+    """
+
+    @suggests_options
+    def __init__(
+        self,
+        function: Function,
+        data: Any,
+        parameters: Mapping[str, Any],
+        *,
+        variances: Any = None,
+        range: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self._range = range
+        histogram = as_histogram(data)
+        if variances is not None:
+            labels = [axis.label for axis in histogram.axes]
+            histogram = make_histogram(histogram.contents, histogram.edges, variances, labels)
+        super().__init__(function, histogram, parameters, name)
+        if variances is None and histogram.squared_weights is None and np.any(histogram.contents % 1):
+            logger.warning(
+                "The histogram holds fractions but no sums of squared weights, so they are taken as Poisson counts. "
+                "If its events have weights, pass variances=, or the errors will be wrong."
+            )
+
+    def expected(self, params: Array) -> Array:
+        """The content that each bin in the fit range is expected to have at `params`."""
+        likelihood: Any = self._sealed.likelihood
+        return likelihood.contents(np.asarray(params, float))
+
+    def _converted(self, data: Any) -> Histogram:
+        histogram = as_histogram(data)
+        if len(histogram.axes) > 2:
+            raise DataError(f"A histogram fit takes one or two axes, but this one has {len(histogram.axes)}.")
+        return histogram
+
+    def _likelihood_of(self, function: Function, data: Histogram, probe: Array) -> CurveLikelihood:
+        bins = bins_within(data, self._range)
+        check_counts(data, "the histogram", bins)
+        return _Poisson(self._curve_of(function, len(data.axes)), probe, cropped(data, bins))
+
+
+class _Poisson(IntegratedLikelihood):
+    def __init__(self, curve: Curve, probe: Array, histogram: Histogram) -> None:
+        super().__init__(curve, probe, histogram.edges)
+        self._histogram, self._scales = histogram, count_scales(histogram).ravel()
+        self._counts = histogram.contents.ravel() * self._scales
+        self._empty = (self._counts == 0)[:, None]
+        self._floors = NEGLIGIBLE_COUNT * self._empty / self._scales[:, None]
+        self._constant = self._counts @ np.log(self._scales) - special.gammaln(self._counts + 1).sum()
+
+    def _floor(self, integrals: Array) -> Array:
+        return self._floors
+
+    def _log_likelihoods(self, function: Sampler, columns: Array) -> Array:
+        expected = self._integrals(function, columns)
+        found = self._constant - self._scales @ expected
+        # The floor forgives an empty bin the integral's own error. Below that, the logarithm is NaN.
+        expected += 2 * self._floors
+        found += self._counts @ np.log(expected, out=expected)
+        return np.where(np.isnan(found), -np.inf, found)
+
+    def _expected_counts(self, columns: Array) -> Array:
+        return self._scales[:, None] * np.maximum(self._integrals(self.curve, columns), 0)
+
+    def contents(self, params: Array) -> Array:
+        return self._integrals(self.curve, params[:, None]).reshape(self._histogram.contents.shape)
+
+    def simulate(self, params: Array, rng: np.random.Generator) -> Histogram:
+        expected = self.contents(params).ravel() * self._scales
+        if not ((expected > -2 * NEGLIGIBLE_COUNT) & (expected < 1e18)).all():
+            raise ModelError(f"Cannot simulate at {params}, where a bin expects a negative or an infinite count.")
+        contents = (rng.poisson(np.maximum(expected, 0)) / self._scales).reshape(self._histogram.contents.shape)
+        weighted = self._histogram.squared_weights is not None
+        return Histogram(
+            contents, self._histogram.axes, contents / self._scales.reshape(contents.shape) if weighted else None
+        )
+
+    def p_value(self, mode: Mode, seed: int) -> PValue | None:
+        return count_p_value(Counts.at_mode(self._counts, self._expected_counts, mode), len(mode.errors), seed)
+
+    def view(self, params: Array) -> View:
+        return view_of_counts(self._histogram, np.maximum(self.contents(params), 0))
+
+
+def view_of_counts(histogram: Histogram, expected: Array) -> View:
+    """A histogram beside its expected contents: per bin if the bins are even, and otherwise per unit of x."""
+    axis, scales = histogram.axes[0], count_scales(histogram)
+    residuals = poisson_residuals(histogram.contents * scales, expected * scales)
+    span = float(axis.edges[0]), float(axis.edges[-1])
+    if len(histogram.axes) == 2:
+        return View(None, expected, residuals, span, axis.label, histogram.axes[1].label, histogram=histogram)
+    even = np.allclose(axis.widths, axis.widths.mean(), rtol=1e-4, atol=0)
+    scale = float(axis.widths.mean()) if even else 1.0
+    per_bin = np.ones(len(axis)) if even else axis.widths
+    down, up = (error / scales / per_bin for error in poisson_errors(histogram.contents * scales))
+    points = Graph(axis.centres, histogram.contents / per_bin, down, up, 0.5 * axis.widths, 0.5 * axis.widths)
+    label = f"Events / {scale:.3g}" if even else "Events / unit of x"
+    return View(points, expected / per_bin, residuals, span, axis.label, label, scale, histogram)

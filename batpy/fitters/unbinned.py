@@ -1,0 +1,204 @@
+"""Fitting a density to a list of events."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from batpy.core.arrays import Array, read_only
+from batpy.core.errors import DataError, ModelError, suggests_options
+from batpy.core.histogram import make_histogram
+from batpy.core.table import Table
+from batpy.fitters.counts import checked_range
+from batpy.fitters.curves.curve import Curve, Sampler
+from batpy.fitters.curves.event_sum import EventSum
+from batpy.fitters.curves.fitter import CurveFitter
+from batpy.fitters.curves.folding import Folding
+from batpy.fitters.curves.integrated import IntegratedLikelihood
+from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.quadrature import Quadrature
+from batpy.fitters.curves.signature import Function
+from batpy.fitters.goodness import Counts, cumulative_p_value
+from batpy.fitters.histogram import view_of_counts
+from batpy.results.mode import Mode
+from batpy.results.p_value import PValue
+
+_MOST_EVENTS_ONE_BY_ONE = 1000
+_NORM_TOLERANCE = 1e-4  # over the number of events, on a bound far above the true error
+_TEST_CELLS = 100
+_FINE_CELLS = 512
+_QUANTILE_ROUNDS = 3
+_MOST_SIMULATED = 10**8
+
+
+class BCUnbinnedFitter(CurveFitter):
+    """Fits the density `function(x, a, b, ...)` to events, normalised over the fit range.
+
+    Parameters at which the density is negative somewhere in that range have zero likelihood.
+
+    Args:
+        function: Plain Python, vectorised or not, or a formula. It need not be normalised.
+        data: The value of x for each event.
+        parameters: As for `BCGraphFitter`.
+        range: `(low, high)`, which may be infinite: where events could be seen. Those outside are left out. Without
+            it, or for an end that is None, the outermost event marks that end, and is not counted again.
+        extended: Whether the number of events counts too. The function is then in events per unit of x.
+        name: The model's name; by default the function's.
+    """
+
+    @suggests_options
+    def __init__(
+        self,
+        function: Function,
+        data: Any,
+        parameters: Mapping[str, Any],
+        *,
+        range: tuple[float | None, float | None] | None = None,
+        extended: bool = False,
+        name: str | None = None,
+    ) -> None:
+        self._range, self._extended = checked_range(range), bool(extended)
+        self._open_ends = (True, True) if range is None else (range[0] is None, range[1] is None)
+        super().__init__(function, data, parameters, name)
+
+    @property
+    def likelihood_cost(self) -> float:  # type: ignore[override]
+        """A batch does not visit every event, so its cost cannot be told from that of `log_likelihood`."""
+        return self._sealed.likelihood.seconds
+
+    def _converted(self, data: Any) -> Array:
+        if isinstance(data, Table) and len(data.names) == 1:
+            data = data[0]
+        try:
+            events = np.ma.array(data, float, copy=True).filled(np.nan)
+        except (TypeError, ValueError):
+            raise DataError(f"The events must be one array of numbers, but got {type(data).__name__}.") from None
+        if events.ndim != 1:
+            raise DataError(f"The events must be one flat array, but have the shape {events.shape}. Pick one column.")
+        if not (finite := np.isfinite(events)).all():
+            raise DataError(f"Row {finite.argmin()} of the events is {events[finite.argmin()]}. Leave such rows out.")
+        return read_only(events)
+
+    def _likelihood_of(self, function: Function, data: Array, probe: Array) -> CurveLikelihood:
+        (low, high), (open_low, open_high) = self._range, self._open_ends
+        events = np.sort(data[(data >= low) & (data <= high)])
+        if len(events):
+            low, high = events[0] if open_low else low, events[-1] if open_high else high
+        marks, events = (
+            events[[0, -1]][list(self._open_ends)] if len(events) else events,
+            events[open_low : len(events) - open_high],
+        )
+        if not low < high or not (len(events) or (self._extended and math.isfinite(high - low))):
+            raise DataError(
+                f"Too few of the {len(data):,} events lie in the fit range ({low:g}, {high:g}). Give a range=(low, high) "
+                "that holds some, or a finite one with extended=True."
+            )
+        return _Events(self._curve_of(function), probe, events, Folding(low, high, events), self._extended, marks)
+
+
+class _Events(IntegratedLikelihood):
+    """`marks` are the events that set the ends of the range."""
+
+    def __init__(
+        self, curve: Curve, probe: Array, events: Array, folding: Folding, extended: bool, marks: Array
+    ) -> None:
+        super().__init__(curve, probe, [folding.edges])
+        self._events, self._folding, self._extended, self._marks = events, folding, extended, marks
+
+    def _floor(self, integrals: Array) -> Array:
+        return _NORM_TOLERANCE / max(len(self._events), 1000) * np.abs(integrals).sum(axis=0)
+
+    def _integrand(self, function: Sampler) -> Sampler:
+        return functools.partial(self._folding.density, function)
+
+    def _inner_places(self) -> Array:
+        return self._folding.unfolded(super()._inner_places())
+
+    @functools.cached_property
+    def _event_sum(self) -> EventSum | None:
+        """None where there is little to gain, or where the curve has features that its nodes could miss."""
+        many = len(self._events) > _MOST_EVENTS_ONE_BY_ONE
+        return EventSum(self._events) if many and self._quadrature.pieces == 1 else None
+
+    @property
+    def _sites(self) -> int:
+        return self.x.shape[1] + (len(self._events) if self._event_sum is None else 3 * self._event_sum.sites)
+
+    @property
+    def _sites_as_written(self) -> int:
+        return self.x.shape[1] + len(self._events)
+
+    def _norms(self, function: Sampler, columns: Array) -> Array:
+        return self._integrals(function, columns).sum(axis=0)
+
+    def _log_likelihoods(self, function: Sampler, columns: Array) -> Array:
+        norms, count = self._norms(function, columns), len(self._events)
+        found = -norms - special.gammaln(count + 1) if self._extended else -count * np.log(norms)
+        possible = np.isfinite(found)
+        if count and possible.any():
+            found[possible] += self._log_sums(function, columns[:, possible])
+        return np.where(possible & (found < np.inf), found, -np.inf)
+
+    def _log_sums(self, function: Sampler, columns: Array) -> Array:
+        if self._event_sum is not None and function is self.curve:
+            return self._event_sum(function, columns)
+        return np.log(function(self._events[None, :, None], columns)).sum(axis=0)
+
+    def shown(self, x: Array, columns: Array) -> Array:
+        """The function if it is extended, and otherwise the density that is normalised over the fit range."""
+        values = self.curve(x, columns)
+        if self._extended:
+            return values
+        return values / np.concatenate([self._norms(self.curve, chunk) for chunk in self._chunks(columns)])
+
+    def _masses(self, edges: Array, columns: Array) -> Array:
+        """The integrals between folded `edges`, as `[cell, point]`."""
+        pieces = math.ceil(self._quadrature.pieces * len(self._folding.edges) / len(edges))
+        return np.maximum(Quadrature([edges], self._floor, pieces)(self._integrand(self.curve), columns), 0)
+
+    def _expected_counts(self, edges: Array, columns: Array) -> Array:
+        masses = self._masses(edges, columns)
+        return masses if self._extended else masses * (len(self._events) / self._norms(self.curve, columns))
+
+    def _quantiles(self, params: Array, shares: Array, rounds: int) -> Array:
+        """The folded places below which the density has these `shares` of its mass.
+
+        Each round adds edges where the last one found the mass, so that narrow peaks are resolved.
+        """
+        edges = np.linspace(*self._folding.edges[[0, -1]], _FINE_CELLS + 1)
+        for left in reversed(range(rounds)):
+            below = np.append(0.0, np.cumsum(self._masses(edges, params[:, None])))
+            if left:
+                edges = np.union1d(edges, np.interp(np.linspace(0, below[-1], 2 * _FINE_CELLS), below, edges))
+        return np.interp(shares * below[-1], below, edges)
+
+    def simulate(self, params: Array, rng: np.random.Generator) -> Array:
+        norm = self._norms(self.curve, params[:, None])[0]
+        if not (0 <= norm < _MOST_SIMULATED if self._extended else 0 < norm < np.inf):
+            raise ModelError(f"Cannot simulate at {params}, where the density is negative or its integral {norm:g}.")
+        shares = rng.random(rng.poisson(norm) if self._extended else len(self._events))
+        return np.append(self._folding.unfolded(self._quantiles(params, shares, _QUANTILE_ROUNDS)), self._marks)
+
+    @np.errstate(all="ignore")
+    def p_value(self, mode: Mode, seed: int) -> PValue | None:
+        if len(self._events) <= len(mode.errors):
+            return None
+        inner = self._quantiles(mode.values.array, np.arange(1, _TEST_CELLS) / _TEST_CELLS, 1)
+        edges = np.union1d(inner, self._folding.edges[[0, -1]])
+        below = np.searchsorted(self._events, self._folding.unfolded(edges[1:-1]))
+        observed = np.diff(below, prepend=0, append=len(self._events)).astype(float)
+        counts = Counts.at_mode(observed, functools.partial(self._expected_counts, edges), mode)
+        if not self._extended:  # the total is as good as fitted
+            counts = dataclasses.replace(counts, slopes=np.column_stack([counts.slopes, counts.expected]))
+        return cumulative_p_value(counts, seed)
+
+    @np.errstate(all="ignore")
+    def view(self, params: Array) -> View:
+        bins = int(np.clip(3 * len(self._events) ** (1 / 3), 5, 100))
+        counts, edges = np.histogram(self._events, bins, self._folding.core)
+        view = view_of_counts(make_histogram(counts, [edges]), self._expected_counts(edges, params[:, None])[:, 0])
+        return dataclasses.replace(view, scale=view.scale * (1 if self._extended else len(self._events)))
