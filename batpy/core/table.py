@@ -9,6 +9,8 @@ import numpy as np
 from batpy.core.arrays import Array, read_only
 from batpy.core.errors import DataError, unknown
 
+_LONGEST_FIXED_TEXT = 100
+
 
 class Table:
     """Read-only columns: `table["x"]` by name, `table[0]` by position. `len(table)` counts rows."""
@@ -65,6 +67,11 @@ def column_name(column: object, names: Sequence[str]) -> str:
 def unnamed(position: int) -> str:
     """The name of a column that came without one."""
     return f"column_{position}"
+
+
+def text_column(cells: Sequence[str]) -> Array:
+    """An array of strings. One long text does not make all take its room."""
+    return np.array(cells, str if max(map(len, cells), default=0) <= _LONGEST_FIXED_TEXT else object)
 
 
 def as_table(source: Any) -> Table:

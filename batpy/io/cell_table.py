@@ -3,23 +3,19 @@
 import functools
 import itertools
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.errors import DataError
-from batpy.core.table import column_name, unnamed
+from batpy.core.table import column_name, text_column, unnamed
 from batpy.io.bulk import read_in_bulk
 from batpy.io.cells import Row, TextFile, first_rows
 from batpy.io.layout import find_layout, names_in
-from batpy.io.numerals import Notation, is_missing, is_number, reads_both_ways
+from batpy.io.numerals import LARGEST_EXACT, Notation, is_missing, is_number, reads_both_ways
 
-_LARGEST_EXACT = 2.0**53
-_LONGEST_FIXED_TEXT = 100
 _SMALLEST_BULK = 500_000  # bytes; below this, importing pandas takes longer than it saves
 
 
@@ -47,7 +43,8 @@ class CellTable:
         layout = find_layout(source, head, options.header)
         self._line, self._width = layout.line, len(layout.names)
         self._sample = [self._fitted(row) for row in head if row.line >= layout.line]
-        self._check_decimal_commas(head)
+        if text and text.delimiter == "," and options.header is None:
+            self._check_commas([row for row in head if row.line < layout.line])
         names = layout.names if any(layout.names) else self._commented_names() or layout.names
         self._positions = self._named_positions(names)
         self.names = tuple(self._positions)
@@ -79,11 +76,12 @@ class CellTable:
             for position, name in enumerate(names)
             if name or any(cells[position] for cells in self._sample) or self._filled_later(position)
         ]
-        positions, counts = {}, Counter(names)
+        positions: dict[str, int] = {}
+        taken, numbers = set(names), itertools.count(2)
         for index, position in enumerate(kept):
             name = names[position] or unnamed(index)
-            if name in positions or (not names[position] and counts[name]):
-                name = next(new for k in itertools.count(2) if (new := f"{name}_{k}") not in {*counts, *positions})
+            if name in positions or (not names[position] and name in taken):
+                name = next(new for number in numbers if (new := f"{name}_{number}") not in taken)
             positions[name] = position
         return positions
 
@@ -106,16 +104,21 @@ class CellTable:
             f"{' | '.join(cells)[:80]!r}. {advice}"
         )
 
-    def _check_decimal_commas(self, head: list[Row]) -> None:
-        """Refuse "x,y" over "1,5,2,5", whose commas may part the columns or the decimals."""
-        above = [row for row in head if row.line < self._line]
-        if self._text and self._text.delimiter == "," and above and 2 * len(above[-1].cells) == self._width:
-            whole = all(cell.lstrip("-+").isdigit() for cells in self._sample for cell in cells)
-            if whole and " " not in "".join(above[-1].cells):
+    def _check_commas(self, above: list[Row]) -> None:
+        """Refuse comma-separated rows that can be read in two ways."""
+        first, *rest = self._sample
+        where = f"{self._source}, line {self._line}"
+        if self._width % 2 == 0 and all(cell.lstrip("-+").isdigit() for cells in self._sample for cell in cells):
+            halved = bool(above) and 2 * len(above[-1].cells) == self._width
+            padded = not above and self._width == 2 and any(re.match(r"0\d", cells[1]) for cells in self._sample)
+            if halved or padded:
                 raise DataError(
-                    f"{self._source}, line {self._line} has twice as many cells as there are names, so its commas "
-                    'may be decimal ones. Pass decimal=",", or skip_rows= if they part the columns.'
+                    f'{where}: its commas may part the columns or be decimal ones. Pass decimal="," if they are '
+                    "decimal, and else header=False, with skip_rows= for any lines above the data."
                 )
+        counts = first == [str(position) for position in range(self._width)]
+        if counts and not above and len(rest) > 1 and all("." in cell for cells in rest for cell in cells):
+            raise DataError(f"{where} may hold data or just number the columns. Pass header=False or header=True.")
 
     @functools.cached_property
     def _cells(self) -> list[Sequence[str]]:
@@ -141,15 +144,7 @@ class CellTable:
         if self._text is None or len(self._text.data) < _SMALLEST_BULK:
             return {}
         numeric = [self._is_numeric(cells) for cells in zip(*self._sample, strict=True)]
-        columns = read_in_bulk(self._text, self._line, numeric, self._notation.mark)
-        return {
-            position: values if numeric[position] else text_column(values)
-            for position, values in enumerate(columns)
-            if (np.abs(values).max() < _LARGEST_EXACT if numeric[position] else self._is_plain_text(values))
-        }
-
-    def _is_plain_text(self, cells: Array) -> bool:
-        return not any(is_number(cell) or "#" in cell or "!" in cell for cell in set(cells))
+        return read_in_bulk(self._text, self._line, numeric, self._notation.mark)
 
     def _is_numeric(self, cells: Sequence[str]) -> bool:
         present = [cell for cell in cells if not is_missing(cell)]
@@ -168,7 +163,7 @@ class CellTable:
         if is_missing(cell):
             return (
                 f"the value is missing{f' ({cell!r})' * bool(cell)}. Fill it in, leave the column out with columns=, "
-                'or pass missing=float("nan").'
+                'or pass missing=float("nan").' + " If the row holds units, start it with #." * (line == self._line)
             )
         if is_number(cell):
             return (
@@ -179,14 +174,9 @@ class CellTable:
         return f"{cell[:80]!r} is not a number. Correct it, or pass {first}as_text=[{name!r}] to keep it as text."
 
 
-def text_column(cells: Any) -> Array:
-    """An array of strings. One long text does not make all take its room."""
-    return np.array(cells, str if max(map(len, cells), default=0) <= _LONGEST_FIXED_TEXT else object)
-
-
 def _exact(values: Array, cells: Sequence[str]) -> Array:
     """`values`, or whole numbers if floats would lose digits of them."""
-    if np.abs(values).max() >= _LARGEST_EXACT and all(re.fullmatch(r"[-+]?[0-9]{1,20}", cell) for cell in cells):
+    if (np.abs(values) >= LARGEST_EXACT).any() and all(re.fullmatch(r"[-+]?[0-9]{1,20}", cell) for cell in cells):
         whole = [int(cell) for cell in cells]
         for kind in (np.int64, np.uint64):
             if np.iinfo(kind).min <= min(whole) and max(whole) <= np.iinfo(kind).max:

@@ -6,6 +6,7 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -155,7 +156,7 @@ def _in_utf8(path: Path, encoding: str | None) -> bytes:
     encoding = encoding or json.detect_encoding(data)
     try:
         if not (encoding == "utf-8" and data.isascii()):
-            data = data.decode(encoding).removeprefix("\ufeff").encode()
+            data = unicodedata.normalize("NFC", data.decode(encoding).removeprefix("\ufeff")).encode()
     except LookupError:
         raise DataError(f'There is no text encoding {encoding!r}. Common ones are "utf-8" and "cp1252".') from None
     except UnicodeError as error:

@@ -9,6 +9,7 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.errors import DataError, ModelError
 from batpy.core.formula import DEEPEST_NESTING, MOST_CHARACTERS, Comparison, evaluate, names_in, parse_expression
+from batpy.io.numerals import LARGEST_EXACT
 
 _JOINS = ((r"\|\|?|\bor\b", np.logical_or), (r"&&?|\band\b", np.logical_and))  # the loosest first
 _NOT = re.compile(r"not\b|~|!(?!=)")
@@ -71,5 +72,5 @@ def _numeric(name: str, values: Array) -> Array:
     if values.dtype.kind not in "biuf" or values.ndim != 1:
         raise ModelError(f"The column {name!r} does not hold one number in each row.")
     # Small integers would wrap around in arithmetic, and 64-bit ones may be too large for floats.
-    exact = values.dtype.kind in "iu" and values.size and values.max() >= 2**53
+    exact = values.dtype.kind in "iu" and values.size and values.max() >= LARGEST_EXACT
     return values if exact else values.astype(float, copy=False)

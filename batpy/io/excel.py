@@ -1,6 +1,7 @@
 """The cells of Excel workbooks."""
 
 import contextlib
+import unicodedata
 import warnings
 import zipfile
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from typing import Any
 
 from batpy.core.errors import DataError, unknown
 from batpy.io.access import reading
+from batpy.io.numerals import is_number
 
 MOST_UNPACKED_BYTES = 2**30
 MOST_CELLS = 20_000_000
@@ -17,7 +19,7 @@ MOST_CELLS = 20_000_000
 def sheet_rows(path: Path, sheet: str | int | None) -> list[tuple[int, list[str]]]:
     """The rows that are not empty, with their numbers, as text, and all equally long.
 
-    `sheet` is a name or a position, and may be None if only one visible sheet holds anything. Formulas give the
+    `sheet` is a name or a position, and may be None if only one visible sheet holds numbers. Formulas give the
     values that were saved with them.
     """
     with _workbook(path) as book:
@@ -48,7 +50,8 @@ def _workbook(path: Path) -> Iterator[Any]:
 def _choose(path: Path, sheets: list[Any], wanted: str | int | None) -> Any:
     names = [sheet.title for sheet in sheets]
     if wanted is None:
-        filled = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(_filled_rows(path, sheet))]
+        shown = [sheet for sheet in sheets if sheet.sheet_state == "visible" and any(_filled_rows(path, sheet))]
+        filled = [sheet for sheet in shown if _has_numbers(path, sheet)] or shown
         if len(filled) > 1:
             raise DataError(f"{path} has the sheets {', '.join(map(repr, names))}. Name the one to read.")
         return (filled or sheets)[0]
@@ -59,13 +62,17 @@ def _choose(path: Path, sheets: list[Any], wanted: str | int | None) -> Any:
     return sheets[names.index(wanted)]
 
 
+def _has_numbers(path: Path, sheet: Any) -> bool:
+    return any(is_number(cell) for _, cells in _filled_rows(path, sheet) for cell in cells)
+
+
 def _filled_rows(path: Path, sheet: Any) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
     seen = 0
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
         seen += len(values) + 1
         _check_size(path, seen)
-        cells = ["" if value is None else str(value).strip() for value in values]
+        cells = ["" if value is None else unicodedata.normalize("NFC", str(value).strip()) for value in values]
         while cells and not cells[-1]:
             cells.pop()
         if cells:

@@ -8,6 +8,8 @@ import numpy as np
 
 from batpy.core.arrays import Array
 
+LARGEST_EXACT = 2**53  # up to here, floats hold all whole numbers
+
 _SIGN = "[-+\u2212\u2013]?"
 _SPACES = " \u00a0\u202f\u2009'\u2019"
 _EXPONENT = f"(?:[eEdD]{_SIGN}[0-9]+)?"

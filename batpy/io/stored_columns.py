@@ -9,9 +9,8 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.errors import DataError, unknown
-from batpy.core.table import as_table
+from batpy.core.table import as_table, text_column
 from batpy.io.access import reading
-from batpy.io.cell_table import text_column
 from batpy.io.hdf5 import FORMAT_ATTRIBUTE, open_hdf5, whole_dataset
 from batpy.io.root_file import TREES, find_object, open_root
 

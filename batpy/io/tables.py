@@ -137,7 +137,7 @@ def _source(
     else:
         with contextlib.ExitStack() as stack:
             # Closed only afterwards, so that an error in the user's cut is not blamed on the file.
-            source = stack.enter_context((tree_columns if kind == "ROOT" else hdf5_columns)(path, name))
+            source: Any = stack.enter_context((tree_columns if kind == "ROOT" else hdf5_columns)(path, name))
             opened = stack.pop_all()
         with contextlib.closing(opened):
             yield source

@@ -73,7 +73,7 @@ def extend(
     evaluation = [run.evaluation]
 
     def work(problem: Problem) -> Posterior:
-        record = Record(problem.sampled, tally and tally.keys, posterior.kept)
+        record = Record(problem.sampled, None if tally is None else tally.keys, posterior.kept)
         _check_model(problem, posterior.variables, run, "this posterior")
         _check_draws(problem, posterior.kept.values, "this posterior")
         return _go_on(problem, options, run, evaluation.pop() if evaluation else None, record, progress)

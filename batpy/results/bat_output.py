@@ -75,7 +75,7 @@ class BatOutput:
             counts = iterations[start : start + size // chains]
             yield {
                 "Chain": np.tile(np.arange(chains, dtype=np.uint32), len(counts)),
-                "Iteration": np.arange(counts.start, counts.stop, counts.step, np.uint32).repeat(chains),
+                "Iteration": np.arange(counts.start, counts.stop, counts.step, dtype=np.uint32).repeat(chains),
                 "Phase": np.full(size, phase, np.int32),
                 "LogProbability": part[-2] + part[-1],
                 **{

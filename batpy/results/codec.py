@@ -19,8 +19,7 @@ import numpy as np
 
 from batpy.core.arrays import Array, read_only
 from batpy.core.errors import BatpyError, DataError
-from batpy.core.table import Table
-from batpy.io.cell_table import text_column
+from batpy.core.table import Table, text_column
 from batpy.io.hdf5 import Pieces
 from batpy.results.result import THIS_VERSION, version
 from batpy.results.stored_types import STORED_TYPES
@@ -70,7 +69,6 @@ def parts_of(value: Any) -> Iterator[Any]:
         yield from parts_of(part)
 
 
-@functools.cache
 def _stored_fields(kind: Any) -> dict[str, Any]:
     return {
         field.name: field for field in dataclasses.fields(kind) if field.init and field.metadata.get("stored", True)

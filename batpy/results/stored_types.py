@@ -15,6 +15,7 @@ STORED_TYPES = {
     "FitView": "fitters.curves.likelihood:View",
     "Graph": "core.graph:Graph",
     "Histogram": "core.histogram:Histogram",
+    "Impacts": "results.impacts:Impacts",
     "Kept": "engines.sampling.record:Kept",
     "Marginal": "results.marginal:Marginal",
     "Marginal2D": "results.marginal2d:Marginal2D",
