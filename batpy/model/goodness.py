@@ -1,6 +1,7 @@
 """The verbs `p_value` and `predictive_p_value`."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from concurrent.futures import Executor
@@ -105,7 +106,7 @@ def predictive_p_value(
 
 def _groups(count: int) -> list[range]:
     parts = np.linspace(0, count, math.ceil(count / _GROUP) + 1).astype(int).tolist()
-    return [range(*ends) for ends in zip(parts[:-1], parts[1:], strict=True)]
+    return [range(*ends) for ends in itertools.pairwise(parts)]
 
 
 def _fitted_group(

@@ -8,6 +8,7 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.errors import ConvergenceError, ModelError
 from batpy.core.variables import Variable
+from batpy.engines.optimization.box import Box
 from batpy.model.problem import Problem
 from batpy.results.mode import Mode
 from batpy.results.posterior import Posterior
@@ -20,11 +21,8 @@ def check_mode(problem: Problem, mode: Any) -> None:
     if not isinstance(mode, Mode):
         raise ModelError(f"mode must be a result of find_mode, but got {mode!r}.")
     _check_parameters(problem, mode.variables, "mode")
-    point = mode.values.array[problem.layout.free][None]
-    if mode.at_limit:  # the limit itself may be singular
-        margins = 1e-12 * np.diag(mode.curvature) ** -0.5
-        point = np.clip(point, problem.target.lower + margins, problem.target.upper - margins)
-    found = problem.target.evaluate(point, limits_included=True)
+    point = Box.of(problem.target).inset(mode.values.array[problem.layout.free], mode.curvature)
+    found = problem.target.evaluate(point[None])
     if not _agree(found[0], mode.log_likelihood) or not (mode.at_limit or _agree(found[1], mode.log_prior)):
         raise ModelError(_changed(problem, "mode", "data or its prior"))
 
@@ -34,12 +32,22 @@ def check_posterior(problem: Problem, posterior: Any, likelihood: bool) -> None:
     check_converged(posterior)
     _check_parameters(problem, posterior.variables, "posterior")
     values = posterior.kept.values.reshape(len(posterior.kept.values), -1)
-    draws = values[:, np.linspace(0, values.shape[1] - 1, _CHECKED_DRAWS).astype(int)]
-    points = draws[: problem.target.size].T
-    if not _agree(problem.target.log_prior(points), draws[-1]):
+    draws = _spaced(values)
+    if not _agree(problem.target.log_prior(draws[: problem.target.size].T), draws[-1]):
         raise ModelError(_changed(problem, "posterior", "prior"))
-    if likelihood and not _agree(problem.likelihood(points), draws[-2]):
+    if likelihood:
+        check_likelihood(problem, values)
+
+
+def check_likelihood(problem: Problem, values: Array) -> None:
+    """Raise unless some of a posterior's `values[row, draw]` have the likelihood that `problem` gives them."""
+    draws = _spaced(values)
+    if not _agree(problem.likelihood(draws[: problem.target.size].T), draws[-2]):
         raise ModelError(_changed(problem, "posterior", "data or its likelihood"))
+
+
+def _spaced(values: Array) -> Array:
+    return values[:, np.linspace(0, values.shape[1] - 1, _CHECKED_DRAWS).astype(int)]
 
 
 def check_converged(posterior: Any) -> None:

@@ -49,8 +49,7 @@ def refit_toys(problem: Problem, datasets: Sequence[Any], mode: Mode, batched: b
     check_with_data(problem.model, mode.values.array, datasets)
     likelihoods = ToyLikelihoods(problem.model, layout, datasets, batched)
     box = Box.of(target)
-    margins = 1e-6 * np.diag(mode.curvature) ** -0.5
-    start = np.clip(mode.values.array[layout.free], box.lower + margins, box.upper - margins)
+    start = box.inset(mode.values.array[layout.free], mode.curvature)
     height = _with_prior(problem, likelihoods, mode.of == "posterior")
     starts = np.tile(start, (len(rows), 1))
     with np.errstate(all="ignore"):

@@ -41,6 +41,11 @@ class Box:
     def clip(self, points: Array) -> Array:
         return np.minimum(np.maximum(points, self.lower), self.upper)
 
+    def inset(self, points: Array, curvature: Array) -> Array:
+        """`points`, kept off the limits by a share of the widths under `curvature` that changes no result."""
+        margins = 1e-9 * np.diag(curvature) ** -0.5
+        return np.clip(points, self.lower + margins, self.upper - margins)
+
     def scales(self, points: Array) -> Array:
         """The widths, where the distance from 0 stands in for that of an improper prior."""
         return np.where(np.isinf(self.widths), 1 + np.abs(points), self.widths)
