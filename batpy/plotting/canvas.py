@@ -7,7 +7,6 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib import pyplot
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -20,7 +19,7 @@ from batpy.plotting.ticks import whole_ticks
 LETTER_WIDTH = 0.62  # in units of the font size
 _LEGEND_STYLE: dict[str, Any] = {"fontsize": "small", "frameon": False, "columnspacing": 1.2, "handlelength": 1.6}
 
-Entries = Sequence[tuple[Artist, str]]
+Entries = Sequence[tuple[Any, str]]
 """What a legend lists: artists, each with its text."""
 
 
@@ -28,6 +27,11 @@ def font_size() -> float:
     """The size of the current style's axis or tick labels, whichever is larger, in inches."""
     sizes = (matplotlib.rcParams[key] for key in ("font.size", "axes.labelsize", "xtick.labelsize"))
     return max(FontProperties(size=size).get_size_in_points() for size in sizes) / 72
+
+
+def ink() -> Any:
+    """The current style's colour for text and plain lines."""
+    return matplotlib.rcParams["text.color"]
 
 
 def new_figure(width: float, height: float, layout: str = "constrained") -> Figure:
@@ -109,5 +113,13 @@ def legend_for_panels(axes: Sequence[Axes], entries: Entries, own_figure: bool) 
         legend_above_data(axes[0], entries)
 
 
-def _unzipped(entries: Entries) -> tuple[list[Artist], list[str]]:
+def legend_above_frame(ax: Axes, entries: Entries, own_figure: bool) -> None:
+    """A legend for axes that have no room inside: over the figure if that was made for them."""
+    if own_figure:
+        legend_above_figure(figure_of(ax), entries)
+    else:
+        ax.legend(*_unzipped(entries), loc="lower left", bbox_to_anchor=(0, 1), ncols=3, **_LEGEND_STYLE)
+
+
+def _unzipped(entries: Entries) -> tuple[list[Any], list[str]]:
     return [handle for handle, _ in entries], [text for _, text in entries]

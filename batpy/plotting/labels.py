@@ -14,25 +14,25 @@ _LONGEST_FORMULA = 400
 _TEX_SPECIALS = re.compile(r"[\\{}$&#^_%~<>|]")
 
 
-def plain(text: str, width: int | None = None) -> str:
-    """`text` to be shown letter for letter, in lines of at most `width` characters."""
+def plain(text: str, width: int | None = None, lines: int = _MOST_LINES) -> str:
+    """`text` to be shown letter for letter, in `lines` lines of at most `width` characters."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     if width is not None and len(text) > width:
-        text = "\n".join(_lines(text, width))
+        text = "\n".join(_lines(text, width, lines))
     if matplotlib.rcParams["text.usetex"]:
         return _TEX_SPECIALS.sub(lambda match: rf"{{\ttfamily\char{ord(match[0])}}}", text)
     return text.replace("$", r"\$")
 
 
-def label(text: str, width: int | None = None) -> str:
+def label(text: str, width: int | None = None, lines: int = _MOST_LINES) -> str:
     """`text` with its formulas. Without any, or with one that matplotlib cannot set, it is shown as `plain`."""
     has_formula = text.count("$") >= 2 and (matplotlib.rcParams["text.usetex"] or _can_be_set(text))
-    return text if has_formula else plain(text, width)
+    return text if has_formula else plain(text, width, lines)
 
 
-def symbol(variable: Variable, width: int | None = None) -> str:
+def symbol(variable: Variable, width: int | None = None, lines: int = _MOST_LINES) -> str:
     """A variable's label, or else its name."""
-    return label(variable.label, width) if variable.label else plain(variable.name, width)
+    return label(variable.label, width, lines) if variable.label else plain(variable.name, width, lines)
 
 
 def title(variable: Variable, width: int | None = None) -> str:
@@ -44,7 +44,7 @@ def title(variable: Variable, width: int | None = None) -> str:
     return text + ("\n" if full else " ") + f"[{label(variable.unit, width)}]"
 
 
-def _lines(text: str, width: int) -> list[str]:
+def _lines(text: str, width: int, most: int) -> list[str]:
     """Breaks at spaces and underscores. Too long a text loses its middle, as names often differ in their ends."""
     words = re.findall(r"[^ _]*[ _]|[^ _]+", text)
     lines = [""]
@@ -52,8 +52,9 @@ def _lines(text: str, width: int) -> list[str]:
         if len(lines[-1] + piece.rstrip()) > width:
             lines.append("")
         lines[-1] += piece
-    if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = ["..." + "".join(lines[_MOST_LINES - 1 :])[3 - width :]]
+    if len(lines) > most:
+        rest, half = "".join(lines[most - 1 :]), (width - 1) // 2
+        lines[most - 1 :] = [rest if len(rest) <= width else f"{rest[:half]}…{rest[-half:]}"]
     return [line.strip() for line in lines]
 
 

@@ -104,9 +104,7 @@ def band_from_curves(x: Any, curves: Array, levels: Any = SIGMA_LEVELS, kind: st
     check_choice("kind of band", kind, KINDS)
     x, levels = checked_x(x), checked_levels(levels)
     if not (finite := np.isfinite(curves).all(axis=0)).all():
-        raise ModelError(
-            f"The curve is not finite at x = {x[finite.argmin()]:g} for some draws. Leave that x out."
-        )
+        raise ModelError(f"The curve is not finite at x = {x[finite.argmin()]:g} for some draws. Leave that x out.")
     ordered = np.sort(curves.T, axis=1)
     if kind == "smallest":
         pieces = _smallest(curves.T, ordered, levels)

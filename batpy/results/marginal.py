@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError, check_choice
 from batpy.core.formatting import percent, rounded, with_error
 from batpy.core.histogram import Histogram
 from batpy.core.table import Table
 from batpy.core.variables import Variable
-from batpy.results.levels import ONE_SIGMA, checked_level, checked_probabilities
+from batpy.results.levels import KINDS, ONE_SIGMA, checked_level, checked_probabilities, probabilities_at_ends
 from batpy.results.result import Result
 from batpy.stats.shape import Piece, Shape
 
@@ -44,7 +46,7 @@ class Marginal(Result):
     @functools.cached_property
     def mode(self) -> float:
         """Where the marginal density is highest."""
-        return self.median if self._constant else float(self.shape.mode)
+        return self.shape.mode
 
     def quantile(self, probability: Any) -> Any:
         """The value with `probability` below it; an array for several."""
@@ -60,6 +62,16 @@ class Marginal(Result):
         """The probability that the variable lies below `x`."""
         return self.shape.cdf(x)
 
+    def density(self) -> tuple[Array, Array]:
+        """The smoothed density as `(x, density)`. It keeps to the limits, and is zero between separate peaks."""
+        if self.shape.atoms is not None:
+            raise ModelError(f"{self.name!r} takes only separate values, so it has no density. Use its histogram.")
+        return self.shape.curve
+
+    def pdf(self, x: Any) -> Any:
+        """The smoothed density at `x`."""
+        return np.interp(x, *self.density(), left=0.0, right=0.0)
+
     def upper_limit(self, level: float = 0.95) -> float:
         """The value with `level` of the probability below it."""
         return self.quantile(checked_level(level))
@@ -70,25 +82,33 @@ class Marginal(Result):
 
     def central_interval(self, level: float = ONE_SIGMA) -> tuple[float, float]:
         """The interval that holds `level`, with equal probability on both sides of it."""
-        tail = 0.5 * (1 - checked_level(level))
-        return self.quantile(tail), self.quantile(1 - tail)
+        return self.intervals(level, "central")[0]
 
     def smallest_intervals(self, level: float = ONE_SIGMA) -> list[tuple[float, float]]:
         """The shortest set of intervals that holds `level`: one for each peak that reaches into it."""
-        return [(piece.low, piece.high) for piece in self.smallest_pieces(level)]
+        return self.shape.smallest_intervals(checked_level(level))
 
     def smallest_pieces(self, level: float = ONE_SIGMA) -> list[Piece]:
         """The smallest intervals, each with its mass, its local mode and the density there."""
-        level = checked_level(level)
-        if self._constant:
-            return [Piece(self.median, self.median, level, self.median, math.inf)]
-        return [Piece(*map(float, piece)) for piece in self.shape.smallest(level)]
+        return self.shape.smallest(checked_level(level))
+
+    def intervals(self, level: float = ONE_SIGMA, kind: str = "smallest") -> list[tuple[float, float]]:
+        """What a plot shades: the "smallest" or "central" intervals, or all within an "upper" or "lower" limit."""
+        check_choice("kind of interval", kind, KINDS)
+        if kind == "smallest":
+            return self.smallest_intervals(level)
+        start, end = probabilities_at_ends(kind, checked_level(level))
+        return [(self.shape.edge(start), self.shape.edge(end))]
+
+    def digits_scale(self, intervals: list[tuple[float, float]]) -> float:
+        """The width to which text rounds numbers that it shows beside these intervals."""
+        return min([self.std, *(0.5 * (high - low) for low, high in intervals if high > low)])
 
     def plot(self, **options: Any) -> Any:
-        """Draw the marginal with its bands, and return the axes."""
-        from batpy.results.plots import plot_marginal
+        """Draw the marginal with its bands as `batpy.plots.marginal` does, and return the axes."""
+        from batpy.results.plots.marginals import marginal
 
-        return plot_marginal(self, **options)
+        return marginal(self, **options)
 
     @property
     def _constant(self) -> bool:
@@ -101,7 +121,7 @@ class Marginal(Result):
             return f"{self.name}{unit}\n  always {self.median:.10g}"
         low, high = self.central_interval(level)
         pieces = self.smallest_pieces(level)
-        scale = min([self.std, *(0.5 * (piece.high - piece.low) for piece in pieces if piece.high > piece.low)])
+        scale = self.digits_scale([piece[:2] for piece in pieces])
         median, up, down, mode, *quantiles = rounded(
             [self.median, high - self.median, self.median - low, self.mode, *self.quantile(_LISTED_QUANTILES)], scale
         )
@@ -112,11 +132,11 @@ class Marginal(Result):
             ("marginal mode", mode),
             *((f"{percent(p)} quantile", text) for p, text in zip(_LISTED_QUANTILES, quantiles, strict=True)),
         ]
-        top = max(piece.density for piece in pieces)
+        top, mass = max(piece.density for piece in pieces), sum(piece.mass for piece in pieces)
         for piece in pieces:
             start, end, peak = rounded([piece.low, piece.high, piece.mode], scale)
             height = 1.0 if piece.density == top else piece.density / top
-            details = f"local mode {peak}, relative height {height:.2f}, relative area {piece.mass / level:.2f}"
+            details = f"local mode {peak}, relative height {height:.2f}, relative area {piece.mass / mass:.2f}"
             rows.append((f"smallest {percent(level)}" if piece is pieces[0] else "", f"[{start}, {end}]  {details}"))
         return "\n".join([f"{self.name}{unit}", *(f"  {label:<31}{text}" for label, text in rows)])
 

@@ -13,6 +13,7 @@ from batpy.engines.sampling.record import Kept
 from batpy.results.marginal import Marginal
 from batpy.results.marginal2d import Marginal2D
 from batpy.stats import binning, circular
+from batpy.stats.scale import Scale
 from batpy.stats.shape import Shape
 from batpy.stats.tally import edges_of, on_a_line
 
@@ -27,6 +28,8 @@ class Marginaliser:
         self._cuts = kept.cuts(variables)
         self._edges: dict[int, Array] = {}
         self._marginals: dict[int, Marginal] = {}
+        self._scales: dict[str, Scale] = {}
+        self._bins_in_pairs: dict[int, Array] = {}
 
     def line(self, row: int) -> Array:
         """The draws of one variable, of all chains, unwrapped if it is periodic."""
@@ -67,7 +70,7 @@ class Marginaliser:
         limits = variable.lower, variable.upper
         if variable.periodic:
             limits = self._cuts[row], self._cuts[row] + variable.upper - variable.lower
-            mean = circular.circular_mean(line, *limits)
+            mean = circular.circular_mean(line, *limits) if std else mean
         shape = Shape(values, cumulative, min(bulk_ess, 2 * tail_ess), *map(float, limits))
         return Marginal(variable, mean, std, std / math.sqrt(mean_ess), shape, self.histogram((row,)))
 
@@ -84,6 +87,7 @@ class Marginaliser:
             self.histogram((first, second)),
             np.array([self.line(first), self.line(second)]),
             max(1.0, min(float(self._diagnosis[rows, 1].min()), self._kept.values[0].size)),
+            self._scales,
         )
 
     def edges(self, row: int) -> Array:
@@ -101,15 +105,18 @@ class Marginaliser:
             counts, total = tally.histograms[tally.keys.index(key)], tally.count
             counts = counts if key == rows else counts.T
         else:
-            indices = [binning.bin_indices(self.line(row), axis) for row, axis in zip(rows, edges, strict=True)]
-            total, bins = len(indices[0]), [len(axis) - 1 for axis in edges]
-            counts = (
-                binning.count(indices[0], bins[0])
-                if len(rows) == 1
-                else binning.count_pairs(indices[0], indices[1], (bins[0], bins[1]))
-            )
+            counts, total = self._counts(rows, edges), self._kept.values[0].size
         axes = tuple(Axis(axis, self._variables[row].title) for row, axis in zip(rows, edges, strict=True))
         return Histogram(counts, axes, outside=float(total - counts.sum()))
+
+    def _counts(self, rows: tuple[int, ...], edges: list[Array]) -> Array:
+        if len(rows) == 1:
+            return binning.count(binning.bin_indices(self.line(rows[0]), edges[0]), len(edges[0]) - 1)
+        for row, axis in zip(rows, edges, strict=True):
+            if row not in self._bins_in_pairs:
+                self._bins_in_pairs[row] = binning.bin_indices(self.line(row), axis).astype(np.uint8)
+        first, second = (self._bins_in_pairs[row] for row in rows)
+        return binning.count_pairs(first, second, (len(edges[0]) - 1, len(edges[1]) - 1))
 
 
 def constant_marginal(variable: Variable) -> Marginal:

@@ -1,14 +1,24 @@
 """Histograms of draws: edges that zoom to the posterior, and counts for one variable or a pair."""
 
+import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.variables import Variable
 
-_TAIL = 5e-4
-_MOST_BINS_IN_A_PAIR = 200
+_TAILS = np.array([5e-4, 5e-3, 0.05])
+_STEPS = 4096
+_MOST_BINS_IN_A_PAIR = 200  # so an index fits one byte
+
+
+def bulk_range(quantile: Callable[[Array], Array]) -> tuple[float, float]:
+    """Where 99.9% of a distribution lies, or as little as 99% if long tails would leave the bulk no room."""
+    low, outer_low, inner_low, inner_high, outer_high, high = quantile(np.append(_TAILS, 1 - _TAILS[::-1])).tolist()
+    reach = 3 * (inner_high - inner_low) or math.inf
+    return max(low, min(outer_low, inner_low - reach)), min(high, max(outer_high, inner_high + reach))
 
 
 def zoomed_edges(draws: Array, variable: Variable) -> Array:
@@ -16,9 +26,8 @@ def zoomed_edges(draws: Array, variable: Variable) -> Array:
     if isinstance(variable.bins, tuple):
         return np.array(variable.bins)
     sample = draws.ravel()[:: max(1, draws.size // 200_000)]
-    first, low, q1, q3, high, last = np.quantile(sample, [0, _TAIL, 0.05, 0.95, 1 - _TAIL, 1]).tolist()
-    if q3 > q1:  # long tails would leave the bulk a few bins
-        low, high = max(low, q1 - 3 * (q3 - q1)), min(high, q3 + 3 * (q3 - q1))
+    low, high = bulk_range(functools.partial(np.quantile, sample))
+    first, last = float(draws.min()), float(draws.max())
     margin = 0.25 * (high - low) or 0.05 * abs(high) or 0.5
     low, high = max(low - margin, first - 0.2 * margin), min(high + margin, last + 0.2 * margin)
     if variable.periodic:
@@ -38,12 +47,15 @@ def pair_edges(edges: Array) -> Array:
 def bin_indices(values: Array, edges: Array) -> Array:
     """Each value's bin. The last bin includes its upper edge, and values outside get the number of bins."""
     bins, flat = len(edges) - 1, values.ravel()
-    widths = np.diff(edges)
-    if widths.max() - widths.min() < 1e-9 * widths.max():
-        indices = np.clip((flat - edges[0]) * (bins / (edges[-1] - edges[0])), 0, bins - 1).astype(np.int32)
-    else:
-        indices = np.searchsorted(edges[1:-1], flat, "right").astype(np.int32)
-    indices[(flat < edges[0]) | (flat > edges[-1])] = bins
+    # A search takes ten times as long as a look into a table of even steps. Only steps that hold an edge need it.
+    scale = _STEPS / (edges[-1] - edges[0])
+    steps, steps_of_edges = (np.clip((x - edges[0]) * scale + 1, 0, _STEPS + 2).astype(np.intp) for x in (flat, edges))
+    table = np.searchsorted(steps_of_edges[1:], np.arange(_STEPS + 3)).astype(np.int32)
+    table[0], table[steps_of_edges] = bins, -1
+    indices = table.take(steps)
+    unsure = np.flatnonzero(indices < 0)
+    near = flat[unsure]
+    indices[unsure] = np.where((near < edges[0]) | (near > edges[-1]), bins, edges[1:-1].searchsorted(near, "right"))
     return indices
 
 
@@ -54,5 +66,15 @@ def count(indices: Array, bins: int) -> Array:
 
 def count_pairs(first: Array, second: Array, bins: tuple[int, int]) -> Array:
     """The contents of a 2-D histogram, from the `bin_indices` of both variables."""
-    counts = np.bincount(first * (bins[1] + 1) + second, minlength=(bins[0] + 1) * (bins[1] + 1))
+    counts = np.bincount(first * np.intp(bins[1] + 1) + second, minlength=(bins[0] + 1) * (bins[1] + 1))
     return counts.reshape(bins[0] + 1, -1)[:-1, :-1].astype(float)
+
+
+def profile(x: Array, y: Array, edges: Array, fewest: float) -> tuple[Array, Array, Array]:
+    """The means of `x` and `y` and the standard deviation of `y` in each bin of `x` with at least `fewest` values."""
+    bins, indices = len(edges) - 1, bin_indices(x, edges)
+    counts = np.bincount(indices, minlength=bins + 1)
+    centres, means = (np.bincount(indices, values, bins + 1) / np.maximum(counts, 1) for values in (x, y))
+    variances = np.bincount(indices, (y - means[indices]) ** 2, bins + 1) / np.maximum(counts - 1, 1)
+    centres, means, widths = np.where(counts >= fewest, [centres, means, np.sqrt(variances)], np.nan)[:, :bins]
+    return centres, means, widths

@@ -1,9 +1,8 @@
-"""Peaks, modes and smallest intervals of a one-dimensional distribution, without bins in x.
+"""The density, the mode and the smallest intervals of a one-dimensional distribution, without bins in x.
 
-Everything is read off the quantile function. Slices of equal mass all have the same relative noise, so one
-test tells a real valley from a fluctuation at any scale. Between valleys the density is smoothed as a
-function of the normal score, in which a Gaussian, a flat and an exponential shape are all gentle curves.
-The smoothing only places an interval: its ends are quantiles, so its mass is exact.
+Everything is read off the quantile function. It is cut at its significant valleys into peaks, and each peak
+into slices that thin out towards its tails. Local parabolas smooth the slices' log densities. The smoothing only
+places an interval: its ends are quantiles, so its mass is exact.
 """
 
 import functools
@@ -15,14 +14,14 @@ import numpy as np
 from scipy import special
 
 from batpy.core.arrays import Array, Frozen
+from batpy.stats.local_fit import local_parabolas
+from batpy.stats.valleys import find_valleys, log_widths
 
-_DRAWS_PER_SLICE = 20  # effective ones
-_MOST_SLICES = 2048
-_SCORES = np.linspace(-4.5, 4.5, 721)
-_FINE = np.concatenate([[0.0], special.ndtr(_SCORES[1:-1]), [1.0]])
-_FINE_SCORES = 0.5 * (_SCORES[1:] + _SCORES[:-1])
-_BANDWIDTHS = (1.5, 1.0, 0.7, 0.5, 0.35, 0.25, 0.17, 0.12)
-_MODE_WINDOWS = (0.8, 0.55, 0.35, 0.2, 0.1, 0.05)
+_DRAWS_PER_SLICE = 10  # effective ones
+_SLICES_A_PEAK, _SLICES_IN_ALL = 72, 400
+_FINE = np.concatenate([[0.0], special.ndtr(np.linspace(-4.5, 4.5, 1441)[1:-1]), [1.0]])
+_FLAT_CHI2 = 14.0
+_DRAWS_MISSING_IN_A_GAP = 8
 
 
 class Piece(NamedTuple):
@@ -33,6 +32,15 @@ class Piece(NamedTuple):
     mass: float
     mode: float
     density: float
+
+
+class Peak(NamedTuple):
+    """The stretch between the cumulative masses `start` and `end`, with its smoothed `log_density` at `x`."""
+
+    start: float
+    end: float
+    x: Array
+    log_density: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,172 +61,204 @@ class Shape(Frozen):
         return np.interp(probability, self.cumulative, self.values)
 
     def cdf(self, x: Array | float) -> Any:
-        return np.interp(x, self.values, self.cumulative)
+        return np.interp(x, self.values, self.cumulative, left=0.0)
+
+    def edge(self, probability: float) -> float:
+        """The quantile, or the limit where the draws run up against it."""
+        value = float(self.quantile(probability))
+        reach = min(0.25, 10 / self.ess)
+        if probability <= 0 and 0 <= value - self.lower <= self.quantile(reach) - value:
+            return self.lower
+        if probability >= 1 and 0 <= self.upper - value <= value - self.quantile(1 - reach):
+            return self.upper
+        return value
 
     @functools.cached_property
-    def peaks(self) -> list["Peak"]:
-        """The stretches between significant valleys, from left to right."""
-        margin = 0.0 if len(self.values) < 3 else float(self.cumulative[1])
-        cuts = self._valleys()
-        starts, ends = [0.0, *(cut + margin for cut in cuts)], [*(cut - margin for cut in cuts), 1.0]
-        return [Peak(self, start, end) for start, end in zip(starts, ends, strict=True)]
+    def atoms(self) -> tuple[Array, Array] | None:
+        """The values of a discrete or constant variable and their masses; None for a continuous one."""
+        values, masses = self._repeats
+        if len(values) > max(1, self.ess / 10) or masses.sum() < 0.99 - len(values) / len(self.values):
+            return None
+        first = np.searchsorted(self.values, values[1:])
+        between = 0.5 * (self.cumulative[first - 1] + self.cumulative[first])
+        return values, np.diff(between, prepend=0.0, append=1.0)
+
+    @functools.cached_property
+    def curve(self) -> tuple[Array, Array]:
+        """The smoothed density of a continuous variable as `(x, density)`. It is zero outside of these x."""
+        x = np.concatenate([peak.x for peak in self._peaks])
+        density = np.exp(np.concatenate([peak.log_density for peak in self._peaks]))
+        starts = np.cumsum([len(peak.x) for peak in self._peaks])[:-1]
+        empty = [k for k in starts if self._is_gap(x[k - 1], x[k], min(density[k - 1], density[k]))]
+        places = np.repeat(empty, 2).astype(int)
+        x, density = np.insert(x, places, x[places - 1 + np.arange(len(places)) % 2]), np.insert(density, places, 0.0)
+        return x, density
 
     @property
     def mode(self) -> float:
-        """Where the density is highest."""
-        return max(self.peaks, key=lambda peak: peak.top[1]).top[0]
+        """Where the density is highest, or the most probable value of a discrete variable."""
+        if self.atoms is not None:
+            return float(self.atoms[0][self.atoms[1].argmax()])
+        return max(map(self._top, self._peaks), key=lambda top: top[1])[0]
 
     def smallest(self, level: float) -> list[Piece]:
-        """The shortest set of intervals that holds `level` of the mass: at most one for each peak."""
-        heights = np.concatenate([peak.log_density for peak in self.peaks])
-        masses = np.concatenate([peak.mass * np.diff(_FINE) for peak in self.peaks])
-        order = np.argsort(-heights, kind="stable")
-        taken = np.empty_like(masses)
-        taken[order] = np.clip(level - (np.cumsum(masses[order]) - masses[order]), 0.0, masses[order])
-        shares = taken.reshape(len(self.peaks), -1).sum(axis=1)
+        """The shortest set of intervals that holds `level` of the mass: at most one for each peak.
+
+        For a discrete variable these are the runs of its most probable values, which hold at least `level`.
+        """
+        if self.atoms is not None:
+            return _most_probable(*self.atoms, level)
+        heights, masses = self._cells
+        taken = _highest(heights.ravel(), masses.ravel(), level).reshape(masses.shape)
+        threshold = math.exp(heights[taken > 0].min())
         pieces: list[Piece] = []
         open_to_the_right = False
-        for peak, share in zip(self.peaks, shares.tolist(), strict=True):
-            if share <= 0:
-                open_to_the_right = False
-                continue
-            start, end = peak.shortest(share / peak.mass)
-            piece = Piece(self.edge(start), self.edge(end), share, *peak.top)
-            if open_to_the_right and start <= peak.start:  # the region runs through the valley
-                top = max(pieces[-1], piece, key=lambda part: part.density)
-                piece = Piece(pieces[-1].low, piece.high, pieces.pop().mass + share, top.mode, top.density)
-            pieces.append(piece)
+        for peak, own, whole in zip(self._peaks, taken, masses, strict=True):
+            start, end = _span(peak, own, whole)
+            if end > start:
+                piece = Piece(self.edge(start), self.edge(end), float(own.sum()), *self._top(peak))
+                meets = open_to_the_right and start <= peak.start
+                if meets and not self._is_gap(pieces[-1].high, piece.low, threshold):
+                    piece = _joined(pieces.pop(), piece)
+                pieces.append(piece)
             open_to_the_right = end >= peak.end
         return pieces
 
     def smallest_intervals(self, level: float) -> list[tuple[float, float]]:
         return [piece[:2] for piece in self.smallest(level)]
 
-    def edge(self, probability: float) -> float:
-        """The quantile, or the limit where the draws run up against it."""
-        value = float(self.quantile(probability))
-        reach = min(0.25, 10 / self.ess)
-        if probability <= 0 and value - self.lower <= self.quantile(reach) - value:
-            return self.lower
-        if probability >= 1 and self.upper - value <= value - self.quantile(1 - reach):
-            return self.upper
-        return value
+    @functools.cached_property
+    def _repeats(self) -> tuple[Array, Array]:
+        """The values that occur more than once, and the mass that each has of its own."""
+        same = np.diff(self.values[1:] == self.values[:-1], prepend=False, append=False)
+        first, last = np.flatnonzero(same).reshape(-1, 2).T
+        if len(self.values) == 1:
+            return self.values, np.ones(1)
+        return self.values[first], self.cumulative[last] - self.cumulative[first]
 
     @functools.cached_property
-    def resolution(self) -> float:
+    def _resolution(self) -> float:
         """The smallest mass whose width means something. A chain that stood still must not pass for a peak."""
-        bounds = np.concatenate([[0], np.flatnonzero(np.diff(self.values)) + 1, [len(self.values)]])
-        stall = float(np.max(self.cumulative[bounds[1:] - 1] - self.cumulative[bounds[:-1]]))
-        return max(_DRAWS_PER_SLICE / self.ess, min(3 * stall, 0.02), 1 / _MOST_SLICES)
-
-    def log_widths(self, probabilities: Array) -> Array:
-        floor = max(1e-14 * (self.values[-1] - self.values[0]), np.finfo(float).tiny)
-        return np.log(np.maximum(np.diff(self.quantile(probabilities)), floor))
-
-    def _valleys(self) -> list[float]:
-        """The cumulative mass at each valley. Fine slices find the narrow ones, coarse slices the shallow ones."""
-        cuts: list[float] = []
-        count = int(1 / self.resolution)
-        while count >= 3:
-            widths = self.log_widths(np.linspace(0, 1, count + 1))
-            threshold = (2 * math.sqrt(2 * math.log(count)) + 2.0) * math.sqrt(count / self.ess)
-            for left, valley, right in _maxima(widths.tolist(), threshold):
-                if not any(left / count < cut < (right + 1) / count for cut in cuts):
-                    cuts.append(self._emptiest((valley - 0.5) / count, (valley + 1.5) / count))
-            count = count * 2 // 3
-        return sorted(cuts)
-
-    def _emptiest(self, start: float, end: float) -> float:
-        while end - start > 0.25 / len(self.values):
-            probabilities = np.linspace(start, end, 5)
-            values = self.quantile(probabilities)
-            widest = int(np.argmax(values[2:] - values[:-2]))
-            start, end = probabilities[widest], probabilities[widest + 2]
-        return 0.5 * (start + end)
-
-
-class Peak:
-    """The part of a `Shape` between the cumulative masses `start` and `end`, taken to have one maximum."""
-
-    def __init__(self, shape: Shape, start: float, end: float) -> None:
-        self.shape, self.start, self.end, self.mass = shape, start, end, end - start
+        return max(_DRAWS_PER_SLICE / self.ess, min(2 * self._repeats[1].max(initial=0.0), 0.02))
 
     @functools.cached_property
-    def log_density(self) -> Array:
-        """The smoothed log density on fine slices of the peak's mass, falling to both sides of its maximum."""
-        grain = min(0.5 * self.shape.resolution / self.mass, 1 / 8)
-        bounds = np.unique(np.round(special.ndtr(np.linspace(-4, 4, 81)) / grain) * grain)
-        bounds = bounds[(bounds > 0) & (bounds < 1 - 0.5 * grain)]
-        scores, masses = special.ndtri(bounds), np.diff(bounds)
-        centres = 0.5 * (scores[1:] + scores[:-1])
-        slopes = self.shape.log_widths(self.start + self.mass * bounds) - np.log(np.diff(scores))
-        counts = masses * self.mass * self.shape.ess
-        for bandwidth in _BANDWIDTHS:
-            smooth = _local_parabola(centres, slopes, counts, bandwidth)
-            if _fits(smooth - slopes, counts):
-                break
-        at_centres = math.log(self.mass / math.sqrt(2 * math.pi)) - 0.5 * centres**2 - smooth
-        heights = np.interp(_FINE_SCORES, centres, at_centres) - 1e-9 * np.abs(_FINE_SCORES)
-        return np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    def _peaks(self) -> list[Peak]:
+        """The stretches between significant valleys, from left to right."""
+        step = 1 / len(self.values)
+        cuts = np.array(find_valleys(self.quantile, self._resolution, self.ess, step))
+        after = np.clip(np.searchsorted(self.cumulative, cuts), 1, len(self.values) - 1)
+        spans = list(zip([0.0, *self.cumulative[after]], [*self.cumulative[after - 1], 1.0], strict=True))
+        slices = int(np.clip(_SLICES_IN_ALL // len(spans), 8, _SLICES_A_PEAK))
+        bounds = [self._slice_bounds(start, end, slices) for start, end in spans if end > start]
+        parts = [self._slices(each) for each in bounds]
+        smooth = np.split(self._smoothed(*np.hstack(parts)), np.cumsum([part.shape[1] for part in parts])[:-1])
+        return [self._peak(each, part[0], heights) for each, part, heights in zip(bounds, parts, smooth, strict=True)]
 
-    def shortest(self, share: float) -> tuple[float, float]:
-        """The cumulative masses at the ends of the shortest interval with `share` of this peak."""
-        lengths = np.append(0.0, np.cumsum(np.diff(_FINE) * np.exp(self.log_density.max() - self.log_density)))
-        starts = (1 - min(share, 1.0)) * np.linspace(0.0, 1.0, 1001)
-        best = int(np.argmin(np.interp(starts + share, _FINE, lengths) - np.interp(starts, _FINE, lengths)))
-        if share >= 1 - 1e-9 or best == len(starts) - 1:
-            return (self.start if share >= 1 - 1e-9 else self.end - self.mass * share), self.end
-        return self.start + self.mass * starts[best], self.start + self.mass * (starts[best] + share)
+    def _slice_bounds(self, start: float, end: float, slices: int) -> Array:
+        grains = max(int((end - start) / self._resolution), 6)
+        shares = np.unique(np.round(special.ndtr(np.linspace(-4.0, 4.0, slices + 1)) * grains)) / grains
+        return np.append(start + (end - start) * np.union1d(shares[shares < 1], [0.0]), end)
+
+    def _places(self, bounds: Array) -> Array:
+        return np.concatenate([[self.edge(bounds[0])], self.quantile(bounds[1:-1]), [self.edge(bounds[-1])]])
+
+    def _slices(self, bounds: Array) -> Array:
+        """Rows of centres, masses and log densities. An outer slice counts only if a limit, not one draw, ends it."""
+        places, masses = self._places(bounds), np.diff(bounds)
+        rows = np.array([_midpoints(places), masses, np.log(masses) - log_widths(places)])
+        return rows[:, int(places[0] != self.lower) : len(masses) - int(places[-1] != self.upper)]
+
+    def _smoothed(self, centres: Array, masses: Array, heights: Array) -> Array:
+        counts = masses * self.ess
+        heights = heights - 0.5 / np.maximum(counts, _DRAWS_PER_SLICE)  # the log of a noisy width is too small
+        spread = ~np.isin(centres, self._repeats[0][self._repeats[1] > self._resolution / 2])
+        heights[spread] = local_parabolas(centres[spread], heights[spread], counts[spread])
+        level = -math.log(self.values[-1] - self.values[0])
+        flat = counts @ (heights - level) ** 2 < _FLAT_CHI2 and np.abs(heights - level).max() < 0.3
+        return np.full(len(heights), level) if flat else heights
+
+    def _peak(self, bounds: Array, centres: Array, heights: Array) -> Peak:
+        """The peak whose log density goes on in straight lines to its ends, as far as the mass there allows."""
+        places = self._places(bounds)
+        outer, inner = [0, -1], [min(1, len(centres) - 1), max(-2, -len(centres))]
+        runs = centres[outer] - centres[inner]
+        steps = np.divide(places[outer] - centres[outer], runs, out=np.zeros(2), where=runs != 0)
+        most = np.log(np.diff(bounds)[outer]) - log_widths(places)[outer] + 1.5
+        at_ends = np.clip(heights[outer] + steps * (heights[outer] - heights[inner]), most - 30, most)
+        x, heights = np.insert(places[outer], 1, centres), np.insert(at_ends, 1, heights)
+        return Peak(float(bounds[0]), float(bounds[-1]), *_refined(x, heights))
 
     @functools.cached_property
-    def top(self) -> tuple[float, float]:
-        """The local mode and its density, from a cubic through the log density of the widest window that it fits."""
-        shape = self.shape
-        for share in _MODE_WINDOWS:
-            start, end = self.shortest(share)
-            slices = int(np.clip((end - start) / shape.resolution, 6, 40))
-            bounds = np.linspace(start, end, slices + 1)
-            values = shape.quantile(bounds)
-            if not np.all(np.diff(values) > 0):  # a value with mass of its own
-                return float(values[np.argmin(np.diff(values))]), math.inf
-            heights = math.log(bounds[1] - start) - shape.log_widths(bounds)
-            positions = (0.5 * (values[1:] + values[:-1]) - values[0]) / (values[-1] - values[0])
-            cubic = np.linalg.lstsq(np.vander(positions, 4), heights)[0]
-            counts = np.full(slices, (bounds[1] - start) * shape.ess)
-            if _fits(np.polyval(cubic, positions) - heights, counts) or slices == 6:
-                break
-        grid = np.linspace(0.0, 1.0, 1001)
-        curve = np.polyval(cubic, grid)
-        best, noise = int(curve.argmax()), 4 / math.sqrt(counts.sum())
-        for index, probability in ((0, start), (-1, end)):
-            limit = shape.edge(probability)
-            if limit in (shape.lower, shape.upper) and curve[index] > curve[best] - noise:
-                return limit, math.exp(curve[index])
-        return float(values[0] + grid[best] * (values[-1] - values[0])), math.exp(curve[best])
+    def _cells(self) -> tuple[Array, Array]:
+        """The log density and the mass of fine cells `[peak, cell]`. Within a peak, the density has one maximum."""
+        heights, masses = [], []
+        for peak in self._peaks:
+            bounds = peak.start + (peak.end - peak.start) * _FINE
+            own = np.interp(self.quantile(_midpoints(bounds)), peak.x, peak.log_density)
+            own -= 1e-9 * np.abs(np.linspace(-1, 1, len(own)))  # a flat top is entered from its middle
+            heights.append(np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]))
+            masses.append(np.diff(bounds))
+        return np.array(heights), np.array(masses)
+
+    def _top(self, peak: Peak) -> tuple[float, float]:
+        """The peak's mode and the density there. A limit that is as high, within the noise, is the mode."""
+        best = int(peak.log_density.argmax())
+        if np.ptp(peak.log_density) < 1e-9:
+            return float(_midpoints(peak.x[[0, -1]])[0]), math.exp(peak.log_density[0])
+        noise = 2 / math.sqrt(self.ess * (peak.end - peak.start))
+        for end in (0, -1):
+            if peak.x[end] in (self.lower, self.upper) and peak.log_density[end] > peak.log_density[best] - noise:
+                best = end
+        return float(peak.x[best]), math.exp(peak.log_density[best])
+
+    def _is_gap(self, low: float, high: float, density: float) -> bool:
+        """Whether far fewer draws lie between two places than `density` would put there."""
+        return (density * (high - low) - self.cdf(high) + self.cdf(low)) * self.ess > _DRAWS_MISSING_IN_A_GAP
 
 
-def _maxima(series: list[float], threshold: float) -> list[tuple[int, int, int]]:
-    """Each maximum that stands `threshold` above a minimum on both sides, as (minimum, maximum, minimum)."""
-    turns: list[int] = []
-    extreme, sign = 0, -1.0  # first look for a minimum
-    for index, value in enumerate(series):
-        if sign * (value - series[extreme]) > 0:
-            extreme = index
-        elif sign * (series[extreme] - value) > threshold:
-            turns.append(extreme)
-            extreme, sign = index, -sign
-    turns.append(extreme)
-    return [(turns[k - 1], turns[k], turns[k + 1]) for k in range(1, len(turns) - 1, 2)]
+def _midpoints(bounds: Array) -> Array:
+    return 0.5 * (bounds[1:] + bounds[:-1])
 
 
-def _local_parabola(x: Array, y: Array, counts: Array, bandwidth: float) -> Array:
-    offsets = (x - x[:, None]) / bandwidth
-    powers = offsets[..., None] ** np.arange(3)
-    weighted = (counts * np.exp(-0.5 * offsets**2))[..., None] * powers
-    normal = weighted.swapaxes(1, 2) @ powers + np.diag([0.0, 1e-6, 1e-6])
-    return np.linalg.solve(normal, (weighted.swapaxes(1, 2) @ y)[..., None])[:, 0, 0]
+def _refined(x: Array, y: Array, parts: int = 16) -> tuple[Array, Array]:
+    """More points between the given ones, on cubics whose slopes are those of the parabola through three."""
+    widths, rises = np.diff(x), np.diff(y)
+    secants = np.divide(rises, widths, out=np.zeros(len(rises)), where=widths > 0)
+    both = np.maximum(widths[1:] + widths[:-1], np.finfo(float).tiny)
+    slopes = np.concatenate([secants[:1], (secants[1:] * widths[:-1] + secants[:-1] * widths[1:]) / both, secants[-1:]])
+    t = np.arange(parts)[:, None] / parts
+    # Beside a spike or a far outlier the slopes would carry the cubic far beyond its two points.
+    left, right = (np.clip(side * widths - rises, -0.2, 0.2) for side in (slopes[:-1], slopes[1:]))
+    between = y[:-1] + t * rises + t * (1 - t) * ((1 - t) * left - t * right)
+    return np.append((x[:-1] + t * widths).T, x[-1]), np.append(between.T, y[-1])
 
 
-def _fits(residuals: Array, counts: Array) -> bool:
-    """Whether the residuals of log widths are no more than the noise of slices with `counts` draws."""
-    return bool(counts @ residuals**2 < len(counts) + 3 * math.sqrt(2 * len(counts)))
+def _highest(heights: Array, masses: Array, level: float) -> Array:
+    """How much of each cell's mass lies in the highest `level` of all."""
+    order = np.argsort(-heights, kind="stable")
+    taken = np.empty_like(masses)
+    taken[order] = np.clip(level - (np.cumsum(masses[order]) - masses[order]), 0.0, masses[order])
+    return taken
+
+
+def _span(peak: Peak, taken: Array, masses: Array) -> tuple[float, float]:
+    """The cumulative masses between which the `taken` part of a peak's cells lies."""
+    if taken[-1] > 0 and taken[0] < masses[0]:
+        return peak.end - taken.sum(), peak.end
+    start = peak.start + masses[: np.argmax(taken > 0)].sum()
+    return start, peak.end if taken[-1] >= masses[-1] else start + taken.sum()
+
+
+def _joined(left: Piece, right: Piece) -> Piece:
+    top = max(left, right, key=lambda piece: piece.density)
+    return Piece(left.low, right.high, left.mass + right.mass, top.mode, top.density)
+
+
+def _most_probable(values: Array, masses: Array, level: float) -> list[Piece]:
+    chosen = np.diff(_highest(masses, masses, level) > 0, prepend=False, append=False)
+    pieces = []
+    for start, end in np.flatnonzero(chosen).reshape(-1, 2):
+        top = start + masses[start:end].argmax()
+        numbers = values[start], values[end - 1], masses[start:end].sum(), values[top], masses[top]
+        pieces.append(Piece(*map(float, numbers)))
+    return pieces

@@ -1,6 +1,6 @@
 """What a report is made of."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,3 +19,15 @@ class Section:
     text: str = ""
     table: Table | None = None
     figures: Sequence[Callable[[], Any]] = ()
+
+
+def drawn(section: Section) -> Iterator[Any]:
+    """The section's figures, made one at a time."""
+    from matplotlib import pyplot
+
+    from batpy.plotting.canvas import figure_of
+
+    for draw in section.figures:
+        figure = figure_of(draw())
+        pyplot.close(figure)  # pyplot forgets it, and it can still be saved
+        yield figure

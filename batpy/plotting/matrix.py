@@ -1,0 +1,119 @@
+"""Grids of panels whose columns share an x range and whose rows share a y range, as in a corner plot.
+
+A few panels are real axes. Many are cells in one axes, since matplotlib needs some 20 ms for each axes.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox, BboxTransform, TransformedBbox
+
+from batpy.core.errors import ModelError
+from batpy.core.variables import Variable
+from batpy.plotting import labels
+from batpy.plotting.canvas import LETTER_WIDTH, font_size, ink, label_axis, new_figure
+from batpy.plotting.shapes import Panel, Range
+from batpy.plotting.ticks import round_values, tick_texts, typeset
+
+_CELL = 6.0  # font sizes
+_GAP = 0.05  # of a cell
+_MARGIN = 0.7  # font sizes
+
+Place = tuple[int, int]
+"""The row and the column of a panel."""
+
+
+class Side(NamedTuple):
+    """A row or a column: its variable and the range shown."""
+
+    variable: Variable
+    view: Range
+
+
+def triangle_of_axes(sides: Sequence[Side], tops: Sequence[float], ax: Any) -> dict[Place, Panel]:
+    """The lower triangle of a grid of axes. Those on the diagonal reach from 0 to `tops`."""
+    count = len(sides)
+    axes = _new_triangle(count) if ax is None else _given_triangle(count, ax)
+    for (row, column), each in axes.items():
+        each.set(xlim=sides[column].view, ylim=(0, tops[row]) if row == column else sides[row].view)
+        each.tick_params(labelbottom=row == count - 1, labelleft=column == 0, labelsize="small")
+        each.tick_params(axis="x", labelrotation=45 if count > 1 else 0)
+        label_axis(each, "x", sides[column].variable)
+        each.xaxis.label.set_visible(row == count - 1)
+        if row == column:
+            each.set_yticks([])
+        else:
+            label_axis(each, "y", sides[row].variable)
+            each.yaxis.label.set_visible(column == 0)
+        if row == count - 1 and count > 1:
+            each.xaxis.majorTicks[0].label1.set(horizontalalignment="right", rotation_mode="anchor")
+    return {place: Panel.of(each) for place, each in axes.items()}
+
+
+def cells_in_one_axes(
+    rows: Sequence[Side | None], columns: Sequence[Side], y_views: Mapping[Place, Range], ax: Axes | None
+) -> dict[Place, Panel]:
+    """A cell for each place in `y_views`, which gives its vertical range. A row of None has no labels."""
+    if ax is None:
+        ax = new_figure(_CELL * len(columns), _CELL * len(rows), "none").add_axes((0, 0, 1, 1))
+    ax.set(xlim=(0, len(columns)), ylim=(0, len(rows)), frame_on=False)
+    ax.minorticks_off()
+    ax.tick_params(which="both", top=False, right=False, direction="out")
+    _label_cells(ax, "x", columns)
+    _label_cells(ax, "y", rows[::-1])
+    panels, frames = {}, []
+    for (row, column), y_view in y_views.items():
+        box = Bbox.from_bounds(column + _GAP / 2, len(rows) - 1 - row + _GAP / 2, 1 - _GAP, 1 - _GAP)
+        view = Bbox(np.transpose([columns[column].view, y_view]))
+        panels[row, column] = Panel(ax, BboxTransform(view, box) + ax.transData, TransformedBbox(box, ax.transData))
+        frames.append(box.corners()[[0, 1, 3, 2]])
+    ax.add_collection(PolyCollection(frames, facecolors="none", edgecolors=ink(), linewidths=0.5), autolim=False)
+    return panels
+
+
+def grow_to_fit(figure: Figure, axes: Sequence[Axes]) -> None:
+    """Enlarge a figure that has no layout engine until all that surrounds `axes` is inside. Panels keep their size."""
+    boxes = [box for ax in axes if (box := ax.get_tightbbox()) is not None]
+    needed = Bbox.union(boxes).padded(_MARGIN * font_size() * figure.dpi)
+    places = [each.bbox.transformed(BboxTransform(needed, Bbox.unit())) for each in figure.axes]
+    figure.set_size_inches(*needed.size / figure.dpi)
+    for each, place in zip(figure.axes, places, strict=True):
+        each.set_position(place)
+
+
+def _new_triangle(count: int) -> dict[Place, Axes]:
+    size = max(10.5 * count, 24 + 3 * count)
+    figure = new_figure(size, size, "none")
+    grid = figure.add_gridspec(count, count, left=0, right=1, bottom=0, top=1, wspace=0.1, hspace=0.1)
+    return {(row, column): figure.add_subplot(grid[row, column]) for row in range(count) for column in range(row + 1)}
+
+
+def _given_triangle(count: int, ax: Any) -> dict[Place, Axes]:
+    given = np.atleast_2d(np.array(ax, object))
+    if given.shape != (count, count):
+        raise ModelError(f"A corner plot of {count} variables needs ax as a {count} x {count} array of Axes.")
+    for unused in given[np.triu_indices(count, 1)]:
+        unused.set_axis_off()
+    return {(row, column): given[row, column] for row in range(count) for column in range(row + 1)}
+
+
+def _label_cells(ax: Axes, which: str, sides: Sequence[Side | None]) -> None:
+    """Minor ticks carry the numbers, and major ticks without marks the names."""
+    axis = ax.xaxis if which == "x" else ax.yaxis
+    places, texts = [], []
+    labelled = {index: side for index, side in enumerate(sides) if side is not None}
+    for index, (_, (low, high)) in labelled.items():
+        values = round_values(low + 0.08 * (high - low), high - 0.08 * (high - low), 3)
+        places += list(index + _GAP / 2 + (1 - _GAP) * (values - low) / (high - low))
+        texts += map(typeset, tick_texts(values))
+    axis.remove_overlapping_locs = False
+    axis.set_ticks(places, texts, minor=True, fontsize="x-small", rotation=90 if which == "x" else 0)
+    depth = max((t.get_window_extent().size[int(which == "x")] for t in axis.get_ticklabels(minor=True)), default=0)
+    names = [labels.title(side.variable, int(1.15 * _CELL / LETTER_WIDTH)) for side in labelled.values()]
+    turned = {"rotation": 90, "va": "center", "multialignment": "center"} if which == "y" else {}
+    axis.set_ticks([index + 0.5 for index in labelled], names, fontsize="small", **turned)
+    axis.set_tick_params(which="major", length=0, pad=72 * (depth / ax.figure.dpi + font_size()))

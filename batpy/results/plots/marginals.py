@@ -1,0 +1,252 @@
+"""Plots of one-dimensional marginals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError, check_choice, suggests_options
+from batpy.core.formatting import percent, rounded
+from batpy.plotting.canvas import (
+    Entries,
+    figure_of,
+    ink,
+    label_axis,
+    legend_above_data,
+    legend_for_panels,
+    one_axes,
+    panels,
+)
+from batpy.plotting.colours import band_colours, line_style
+from batpy.plotting.shapes import Panel, Range, steps
+from batpy.plotting.ticks import typeset, whole_ticks
+from batpy.results.levels import KINDS, ONE_SIGMA, SIGMA_LEVELS, checked_levels, describe
+from batpy.results.marginal import Marginal
+from batpy.results.plots.choosing import checked_posterior, chosen, several, turn, varies, view_of
+from batpy.results.posterior import Posterior
+
+MARKERS = {"mode": "v", "mean": "o", "median": "s"}
+_LIMIT_LEVELS = (0.90, 0.95, 0.99)
+_MOST_INTERVALS_WRITTEN = 3
+_HEADROOM = 1.1
+
+
+@suggests_options
+def marginal(
+    marginal: Marginal,
+    *,
+    ax: Axes | None = None,
+    levels: Any = None,
+    kind: str = "smallest",
+    colours: Any = None,
+    smooth: bool = True,
+    markers: Sequence[str] = tuple(MARKERS),
+    legend: bool = True,
+) -> Axes:
+    """Draw one marginal with its bands, and return the axes.
+
+    Args:
+        marginal: From `posterior.marginal(name)`.
+        ax: The axes to draw on.
+        levels: The mass of each band. By default 68.27%, 95.45% and 99.73%, and for limits 90%, 95% and 99%.
+        kind: "smallest" or "central" intervals, or "upper" or "lower" limits.
+        colours: A colour for its shades, a list with one for each level, or "bat" for green, yellow and red.
+        smooth: With False, the histogram is drawn in place of the smoothed density.
+        markers: Any of "mode", "mean" with the standard deviation, and "median" with the central 68.27%.
+        legend: Whether to list the bands and markers with their numbers.
+    """
+    if not isinstance(marginal, Marginal):
+        raise ModelError(f"This plot needs posterior.marginal(name), but got a {type(marginal).__name__}.")
+    levels, markers = band_levels(levels, kind), _checked_markers(markers)
+    fills, ax = band_colours(len(levels), colours), one_axes(ax)
+    _draw(ax, marginal, levels, kind, fills, smooth, markers)
+    ax.set_ylabel("probability density" if marginal.shape.atoms is None else "probability")
+    whole_ticks(ax.yaxis)
+    if legend:
+        texts = [f"{describe(kind, level)}: {interval_text(marginal, level, kind)}" for level in levels]
+        texts += [f"{name}: {value_text(marginal, name)}" for name in markers]
+        legend_above_data(ax, list(zip(_handles(fills, markers), texts, strict=True)))
+    return ax
+
+
+@suggests_options
+def marginals(
+    posterior: Posterior,
+    *names: str,
+    ax: Any = None,
+    levels: Any = None,
+    kind: str = "smallest",
+    colours: Any = None,
+    smooth: bool = True,
+    markers: Sequence[str] = tuple(MARKERS),
+    legend: bool = True,
+) -> Figure:
+    """Draw the marginals of `names`, by default of all variables that are not fixed, and return the figure.
+
+    Each panel's title gives its innermost band. `ax` holds axes for each panel; the other options are those of
+    `marginal`.
+    """
+    shown = [posterior.marginal(name) for name in chosen([checked_posterior(posterior)], names)]
+    levels, markers = band_levels(levels, kind), _checked_markers(markers)
+    fills, axes = band_colours(len(levels), colours), panels(ax, len(shown))
+    for each, one in zip(axes, shown, strict=True):
+        _draw(each, one, levels, kind, fills, smooth, markers)
+        each.set_yticks([])
+        each.set_title(f"{percent(levels[0])}: {interval_text(one, levels[0], kind)}", fontsize="small")
+    if legend:
+        texts = [*(describe(kind, level) for level in levels), *markers]
+        legend_for_panels(axes, list(zip(_handles(fills, markers), texts, strict=True)), ax is None)
+    return figure_of(axes)
+
+
+@suggests_options
+def overlay(
+    posteriors: Any, *names: str, ax: Any = None, level: float = ONE_SIGMA, kind: str = "smallest", smooth: bool = True
+) -> Figure:
+    """Draw the marginals of several posteriors over each other, and return the figure.
+
+    Args:
+        posteriors: A list of posteriors, or a dict whose keys go into the legend.
+        names: The variables; by default all. A posterior that lacks one, or has it fixed, is left out there.
+        ax: Axes for each variable.
+        level: The mass of the shaded band.
+        kind: As in `marginal`.
+        smooth: As in `marginal`.
+    """
+    named, (level,) = several(posteriors), band_levels([level], kind)
+    shown = chosen([posterior for _, posterior in named], names)
+    axes = panels(ax, len(shown))
+    for each, name in zip(axes, shown, strict=True):
+        layers = {
+            index: posterior.marginal(name) for index, (_, posterior) in enumerate(named) if varies(posterior, name)
+        }
+        top = draw_layers(Panel.of(each), layers, level, kind, smooth)
+        each.set(xlim=view_of(*layers.values()), ylim=(0, top), yticks=[])
+        label_axis(each, "x", next(iter(layers.values())).variable)
+    entries = [*layer_entries([text for text, _ in named]), (Patch(color=ink(), alpha=0.2), describe(kind, level))]
+    legend_for_panels(axes, entries, ax is None)
+    return figure_of(axes)
+
+
+def band_levels(levels: Any, kind: str) -> tuple[float, ...]:
+    """The levels asked for, or those that are usual for this kind of band."""
+    check_choice("kind of band", kind, KINDS)
+    return checked_levels((_LIMIT_LEVELS if kind in ("upper", "lower") else SIGMA_LEVELS) if levels is None else levels)
+
+
+def outline(marginal: Marginal, smooth: bool) -> tuple[Array, Array]:
+    """The curve that stands for a marginal: its density, its histogram, or bars of the probabilities of its values."""
+    if (atoms := marginal.shape.atoms) is not None:
+        half = _half_bar(marginal)
+        return steps((atoms[0][:, None] + [-half, half]).ravel(), np.insert(atoms[1], range(1, len(atoms[1])), 0.0))
+    return marginal.density() if smooth else steps(marginal.histogram.edges[0], marginal.histogram.density())
+
+
+def top_of(marginal: Marginal, smooth: bool = True) -> float:
+    """How high a panel must be. A spike that is narrower than a pixel, as at a singular limit, is cut off."""
+    x, y = outline(marginal, smooth)
+    if marginal.shape.atoms is not None or not smooth:
+        return _HEADROOM * float(y.max())
+    heights = marginal.pdf(marginal.quantile(np.linspace(0.005, 0.995, 199)))
+    at_edge = min(x[y.argmax()] - x[0], x[-1] - x[y.argmax()]) < 1e-3 * np.ptp(view_of(marginal))
+    return _HEADROOM * float(min(y.max(), 12 * np.median(heights)) if at_edge else y.max())
+
+
+def draw_bands(
+    panel: Panel, marginal: Marginal, levels: Sequence[float], kind: str, fills: Sequence[str], smooth: bool
+) -> None:
+    """Draw the marginal's curve over its nested bands."""
+    x, y = outline(marginal, smooth)
+    for level, fill in reversed(list(zip(levels, fills, strict=True))):
+        panel.fill_under(x, y, _shaded(marginal, level, kind), facecolor=fill, gid=describe(kind, level))
+    panel.line(x, y, edgecolor=ink(), linewidth=1, gid="marginal")
+
+
+def draw_layers(panel: Panel, layers: dict[int, Marginal], level: float, kind: str, smooth: bool) -> float:
+    """Draw marginals of one variable, each in the style of its key, and return the height that they need."""
+    for index, one in layers.items():
+        (x, y), style = outline(one, smooth), line_style(index)
+        shift = turn(one, next(iter(layers.values())))
+        intervals = [(low + shift, high + shift) for low, high in _shaded(one, level, kind)]
+        panel.fill_under(x + shift, y, intervals, facecolor=style["color"], alpha=0.25, gid=describe(kind, level))
+        panel.line(x + shift, y, linewidth=1.5, gid="marginal", **style)
+    return max(top_of(one, smooth) for one in layers.values())
+
+
+def layer_entries(texts: Sequence[str]) -> Entries:
+    """The legend of `draw_layers`."""
+    return [(Line2D([], [], linewidth=1.5, **line_style(index)), text) for index, text in enumerate(texts)]
+
+
+def interval_text(marginal: Marginal, level: float, kind: str) -> str:
+    """A band's ends with the digits of the summary, one interval a line."""
+    intervals = marginal.intervals(level, kind)
+    if len(intervals) > _MOST_INTERVALS_WRITTEN:
+        return f"{len(intervals)} intervals"
+    ends = [rounded(interval, marginal.digits_scale(intervals)) for interval in intervals]
+    if kind in ("upper", "lower"):
+        return typeset(ends[0][kind == "upper"])
+    return typeset(" and\n".join(f"[{low}, {high}]" for low, high in ends))
+
+
+def marker_style(name: str) -> dict[str, Any]:
+    """How the mode, the mean or the median is marked."""
+    face = "white" if name == "mean" else ink()
+    return {"marker": MARKERS[name], "markersize": 5, "color": ink(), "markerfacecolor": face, "linewidth": 1}
+
+
+def _draw(
+    ax: Axes,
+    marginal: Marginal,
+    levels: Sequence[float],
+    kind: str,
+    fills: Sequence[str],
+    smooth: bool,
+    markers: Sequence[str],
+) -> None:
+    draw_bands(Panel.of(ax), marginal, levels, kind, fills, smooth)
+    top = top_of(marginal, smooth)
+    bars = {
+        "mode": ([marginal.mode] * 3, 0.94),
+        "mean": (marginal.mean + marginal.std * np.array([-1, 0, 1]), 0.2),
+        "median": (np.insert(marginal.central_interval(), 1, marginal.median), 0.1),
+    }
+    for name in markers:
+        x, height = bars[name]
+        ax.plot(x, np.full(3, height * top), markevery=[1], clip_on=name != "mode", gid=name, **marker_style(name))
+    ax.set(xlim=view_of(marginal), ylim=(0, top))
+    label_axis(ax, "x", marginal.variable)
+
+
+def _shaded(marginal: Marginal, level: float, kind: str) -> list[Range]:
+    half = 0.0 if marginal.shape.atoms is None else _half_bar(marginal)
+    return [(low - half, high + half) for low, high in marginal.intervals(level, kind)]
+
+
+def _half_bar(marginal: Marginal) -> float:
+    assert marginal.shape.atoms is not None
+    return 0.3 * float(np.diff(marginal.shape.atoms[0]).min(initial=0.2 * np.ptp(view_of(marginal))))
+
+
+def _checked_markers(markers: Sequence[str]) -> list[str]:
+    listed = [markers] if isinstance(markers, str) else list(markers or ())
+    for name in listed:
+        check_choice("marker", name, MARKERS)
+    return listed
+
+
+def _handles(fills: Sequence[str], markers: Sequence[str]) -> list[Any]:
+    lines = [Line2D([], [], linestyle="none" if name == "mode" else "-", **marker_style(name)) for name in markers]
+    return [*(Patch(facecolor=fill) for fill in fills), *lines]
+
+
+def value_text(marginal: Marginal, name: str) -> str:
+    """The "mode", the "median" or the "mean" with the standard deviation, with the digits of the summary."""
+    if name == "mean":
+        return typeset(" ± ".join(rounded([marginal.mean, marginal.std], marginal.std)))
+    return typeset(rounded([getattr(marginal, name)], marginal.digits_scale(marginal.smallest_intervals()))[0])

@@ -1,0 +1,55 @@
+"""Sections as one HTML page that needs no other file, no script and no network."""
+
+import base64
+import io
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from batpy.io.table_writers import format_table
+from batpy.results.report.section import Section, drawn
+
+_DOTS_AN_INCH, _PIXELS_AN_INCH = 130, 90
+_STYLE = """
+body { font: 16px/1.45 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem;
+       color: #111; background: #fff; overflow-wrap: anywhere }
+nav a { margin-right: 1.2rem; color: #0072b2 }
+h2 { border-bottom: 1px solid #ccc; margin-top: 2.5rem }
+img { max-width: 100%; height: auto; margin: .5rem 0; vertical-align: top }
+pre { background: #f6f6f6; padding: 1rem; font-size: 13px; max-height: 40rem }
+pre, .table { overflow: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
+th, td { padding: .15rem .7rem; border-bottom: 1px solid #ddd }
+@media print { pre { max-height: none } }
+"""
+
+
+def write_page(title: str, sections: Sequence[Section], path: Path) -> None:
+    """Figures are embedded as PNG images."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(f"{part}\n" for part in _parts(title, sections))
+
+
+def _parts(title: str, sections: Sequence[Section]) -> Iterator[str]:
+    yield '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+    yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    yield f"<title>{escape(title)}</title><style>{_STYLE}</style></head><body><h1>{escape(title)}</h1><nav>"
+    yield from (f'<a href="#part{index}">{escape(section.title)}</a>' for index, section in enumerate(sections))
+    yield "</nav>"
+    for index, section in enumerate(sections):
+        yield f'<h2 id="part{index}">{escape(section.title)}</h2>'
+        if section.table is not None:
+            yield f'<div class="table">{format_table(section.table, "html")}</div>'
+        if section.text:
+            yield f"<pre>{escape(section.text)}</pre>"
+        for number, figure in enumerate(drawn(section), 1):
+            yield _image(figure, f"{section.title}, figure {number}")
+    yield "</body></html>"
+
+
+def _image(figure: Figure, description: str) -> str:
+    figure.savefig(image := io.BytesIO(), format="png", dpi=_DOTS_AN_INCH)
+    source = f"data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<img alt="{escape(description)}" width="{figure.get_figwidth() * _PIXELS_AN_INCH:.0f}" src="{source}">'

@@ -1,0 +1,84 @@
+"""One axis of a grid whose cells are small where draws are dense."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from batpy.core.arrays import Array
+from batpy.stats import binning
+
+_TAIL_KNOTS = special.ndtr(np.linspace(-3.6, -2.4, 5))
+_KNOTS = np.concatenate([[0.0], _TAIL_KNOTS, np.linspace(0, 1, 65)[1:-1], 1 - _TAIL_KNOTS[::-1], [1.0]])
+_DRAWS_FOR_KNOTS = 20_000
+_CELLS, _MOST_CELLS, _SPARE_CELLS = 56, 160, 6  # so an index fits one byte
+_GRADING = 0.15  # how fast cells may grow from one to the next
+_EASING = np.exp(-0.5 * (np.arange(-9, 10) / 3.0) ** 2)
+_THIN_TAIL = 0.1  # of the typical density
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The `edges` of the cells, and the cell of each draw. The draws run from `low` to `high`.
+
+    Where they end abruptly, as at a limit, so do the cells. Where they thin out, some empty cells follow.
+    """
+
+    edges: Array
+    cells: Array
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, draws: Array) -> "Scale":
+        low, high = float(draws.min()), float(draws.max())
+        least = 8 * float(np.spacing(max(abs(low), abs(high), 1e-100)))
+        if high - low <= _MOST_CELLS * least:
+            edges = np.linspace(low - 1e3 * least, high + 1e3 * least, 4)
+        else:
+            sample = np.sort(draws[:: 1 + len(draws) // _DRAWS_FOR_KNOTS])
+            knots = np.concatenate([[low], sample[(_KNOTS[1:-1] * len(sample)).astype(int)], [high]])
+            edges = _with_spare_cells(_eased(_graded(knots, least)), knots)
+        return cls(edges, binning.bin_indices(draws, edges).astype(np.uint8), low, high)
+
+    @functools.cached_property
+    def nodes(self) -> Array:
+        """The centres of the cells, between the two ends."""
+        return np.concatenate([self.edges[:1], 0.5 * (self.edges[1:] + self.edges[:-1]), self.edges[-1:]])
+
+    @functools.cached_property
+    def entropy(self) -> float:
+        """The logarithm of the length that the draws fill."""
+        masses = binning.count(self.cells, len(self.edges) - 1) / len(self.cells)
+        return float(special.entr(masses).sum() + masses @ np.log(np.diff(self.edges)))
+
+
+def _graded(knots: Array, least: float) -> Array:
+    """Edges whose distances go as one over the root of the density, but grow only gradually across a gap."""
+    widths, masses = np.diff(knots), np.diff(_KNOTS)
+    length = np.sqrt(widths * masses).sum()
+    wanted = np.maximum(length / _CELLS * np.maximum(np.sqrt(widths / masses), 1e-3 * length), least)
+    wanted[1:-1] = np.maximum(wanted[1:-1], 0.5 * np.minimum(wanted[2:], wanted[:-2]))  # a stall is no peak
+    coarseness, edges = 1.0, [knots[0]]
+    while edges[-1] < knots[-1]:
+        if len(edges) > _MOST_CELLS:
+            coarseness, edges = 1.3 * coarseness, [knots[0]]
+        distances = np.maximum(np.maximum(knots[:-1] - edges[-1], edges[-1] - knots[1:]), 0.0)
+        edges.append(edges[-1] + coarseness * (wanted + _GRADING * distances).min())
+    count = len(edges) - 1
+    return np.interp(np.linspace(0, np.interp(knots[-1], edges, range(count + 1)), count + 1), range(count + 1), edges)
+
+
+def _eased(edges: Array) -> Array:
+    """The edges without the noise of their knots, which would show as teeth in contours."""
+    padded = np.pad(edges - edges[0], len(_EASING) // 2, mode="reflect", reflect_type="odd")
+    return edges[0] + np.convolve(padded, _EASING / _EASING.sum(), "valid")
+
+
+def _with_spare_cells(edges: Array, knots: Array) -> Array:
+    typical = np.median(np.diff(knots) / np.diff(_KNOTS))
+    thin = _THIN_TAIL * np.array([knots[4] - knots[0], knots[-1] - knots[-5]]) / _KNOTS[4] > typical
+    before, after = (np.arange(_SPARE_CELLS * side + 1) for side in thin)
+    first, last = edges[1] - edges[0], edges[-1] - edges[-2]
+    return np.concatenate([knots[0] - first * before[::-1], edges[1:-1], knots[-1] + last * after])

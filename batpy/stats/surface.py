@@ -1,0 +1,153 @@
+"""The smoothed density of two variables, its mode, and the heights that bound its smallest regions.
+
+The draws are counted on a grid of two `Scale`s, which is sheared along a strong correlation. A Gaussian kernel
+smooths the counts and what a first guess expects alike, and their ratio corrects the guess (Hjort and Glad 1995;
+Jones, Linton and Nielsen 1995). So nothing leaks over a limit, and peaks are hardly broadened. Akaike's criterion
+chooses the guess, flat or Gaussian, and the kernel's width. A region's mass is counted from the draws.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.stats import binning
+from batpy.stats.scale import Scale
+
+_STRONG_CORRELATION = 0.8
+_ENTROPY_GAINED_BY_SHEAR = 0.45
+_KERNEL_WIDTHS = 0.7 * 1.35 ** np.arange(13)  # in cells
+_PENALTY = 2.0  # in units of Akaike's
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """A `density[i, j]` at the points `x[i, j]`, `y[i, j]`, and the `masses` of the cells around the inner points."""
+
+    x: Array
+    y: Array
+    density: Array
+    masses: Array
+
+    def height(self, level: float) -> float:
+        """The density on the border of the smallest region that holds `level`."""
+        return float(np.interp(level, *self._ranking))
+
+    def outlines(self, height: float) -> tuple[Array, ...]:
+        """Closed polygons `[vertex, (x, y)]` around all that is higher. Holes run clockwise, the others not."""
+        import contourpy
+
+        # Transposed, so that the grid is right-handed, which fixes the direction of the outlines.
+        generator = contourpy.contour_generator(self.x.T, self.y.T, self.density.T, fill_type="OuterOffset")
+        parts: Any = zip(*generator.filled(height, np.inf), strict=True)
+        return tuple(ring for points, starts in parts for ring in np.split(points, starts[1:-1]))
+
+    @functools.cached_property
+    def _ranking(self) -> tuple[Array, Array]:
+        """The mass above each cell's density, and that density, from the highest cell down."""
+        filled = self.masses > 0
+        heights, masses = self.density[1:-1, 1:-1][filled], self.masses[filled]
+        order = np.argsort(-heights)
+        return np.cumsum(masses[order]) - 0.5 * masses[order], heights[order]
+
+    @property
+    def mode(self) -> tuple[float, float]:
+        """The highest point, refined by a parabola along each axis of the grid."""
+        inner = np.where(self.masses > 0, self.density[1:-1, 1:-1], 0.0)
+        i, j = (int(index) + 1 for index in np.unravel_index(inner.argmax(), inner.shape))
+        along, across = _vertex(self.density[:, j], i), _vertex(self.density[i], j)
+        x, y = (
+            np.interp(along, [-1, 0, 1], grid[i - 1 : i + 2, j])
+            + np.interp(across, [-1, 0, 1], grid[i, j - 1 : j + 2] - grid[i, j])
+            for grid in (self.x, self.y)
+        )
+        return float(x), float(np.clip(y, self.y.min(), self.y.max()))
+
+
+def smooth_surface(draws: Array, scales: tuple[Scale, Scale], covariance: Array, ess: float) -> Surface:
+    """The density of `draws[2, draw]`, which are worth `ess` independent ones. `scales` are those of its rows."""
+    first, upright = scales
+    slope, second = _sheared(draws, scales, covariance)
+    counts = binning.count_pairs(first.cells, second.cells, (len(first.edges) - 1, len(second.edges) - 1))
+    shifts = slope * (first.nodes - first.low)[:, None]
+    heights = np.diff(np.clip(second.edges + shifts[1:-1], *upright.edges[[0, -1]]), axis=1)
+    heights = np.where(counts > 0, np.maximum(heights, 0.5 * np.diff(second.edges)), heights)
+    areas, masses = np.diff(first.edges)[:, None] * heights, counts / draws.shape[1]
+    guesses = np.ones(masses.shape), _gaussian(masses, first.nodes[1:-1], second.nodes[1:-1])
+    density = _best_density(masses, areas / areas.max(), guesses, ess) / areas.max()
+    x, y = np.clip(first.nodes, first.low, first.high), np.clip(second.nodes + shifts, upright.low, upright.high)
+    return Surface(np.broadcast_to(x[:, None], y.shape), y, np.pad(density, 1, mode="edge"), masses)
+
+
+def product_surface(first: Array, second: Array) -> Surface:
+    """The density of two independent variables, each given as a curve `[x, density]` of many points."""
+    x, y = np.meshgrid(first[0], second[0], indexing="ij")
+    masses = np.outer(*((np.gradient(places) * density)[1:-1] for places, density in (first, second)))
+    return Surface(x, y, np.outer(first[1], second[1]), masses / masses.sum())
+
+
+def _sheared(draws: Array, scales: tuple[Scale, Scale], covariance: Array) -> tuple[float, Scale]:
+    """The slope of the grid, and its second axis. Separate round peaks on a diagonal gain nothing from a slope."""
+    widths = np.sqrt(np.diag(covariance))
+    if abs(covariance[0, 1]) > _STRONG_CORRELATION * widths[0] * widths[1] > 0:
+        slope = covariance[0, 1] / covariance[0, 0]
+        across = Scale.of(draws[1] - slope * (draws[0] - scales[0].low))
+        if across.entropy < scales[1].entropy - _ENTROPY_GAINED_BY_SHEAR:
+            return slope, across
+    return 0.0, scales[1]
+
+
+def _gaussian(masses: Array, x: Array, y: Array) -> Array:
+    """The Gaussian with the moments of `masses`, with a floor under its tails."""
+    standardised = []
+    for values, weights in ((x, masses.sum(axis=1)), (y, masses.sum(axis=0))):
+        centred = (values - weights @ values) / np.ptp(values)
+        standardised.append(centred / math.sqrt(weights @ centred**2 + 1e-12))
+    u, v = standardised
+    rho = float(np.clip(u @ masses @ v, -0.99, 0.99))
+    return np.exp(np.maximum(-0.5 * (u[:, None] ** 2 + (v - rho * u[:, None]) ** 2 / (1 - rho**2)), -14.0))
+
+
+def _best_density(masses: Array, areas: Array, guesses: tuple[Array, ...], ess: float) -> Array:
+    """Chooses the guess at a typical width, then walks from that width for as long as the score rises."""
+    index = int(np.searchsorted(_KERNEL_WIDTHS[:-1], 25 * ess ** (-1 / 6)))
+    trials = [(*_trial(masses, areas, guess, index, ess), guess) for guess in guesses]
+    score, density, guess = max(trials, key=lambda trial: trial[0])
+    for direction in (range(index + 1, len(_KERNEL_WIDTHS)), range(index - 1, -1, -1)):
+        start = score
+        for other in direction:
+            if (trial := _trial(masses, areas, guess, other, ess))[0] <= score:
+                break
+            score, density = trial
+        if score > start:
+            break
+    return density
+
+
+def _trial(masses: Array, areas: Array, density: Array, index: int, ess: float) -> tuple[float, Array]:
+    """The score and the density after correcting the guess `density` twice, with the kernel of this index."""
+    left, right = (_kernel(size, _KERNEL_WIDTHS[index]) for size in masses.shape)
+    smooth, filled = left @ masses @ right, masses > 0
+    for _ in range(2):
+        density = density * smooth / np.maximum(left @ (density * areas) @ right, 1e-100)
+    density /= np.vdot(density, areas)
+    freedom = 1.5 * np.sum(masses[filled] / smooth[filled])  # the kernel is 1 at its centre
+    return masses[filled] @ np.log(density[filled]) - _PENALTY * freedom / ess, density
+
+
+@functools.lru_cache(maxsize=256)
+def _kernel(size: int, width: float) -> Array:
+    distances = (np.arange(size) - np.arange(size)[:, None]) / width
+    return np.exp(-0.5 * distances**2) * (np.abs(distances) < 5)
+
+
+def _vertex(values: Array, index: int) -> float:
+    """How many nodes from `index` the maximum lies. One in an outermost cell lies on the end."""
+    if index in (1, len(values) - 2):
+        return -1.0 if index == 1 else 1.0
+    before, here, after = values[index - 1 : index + 2]
+    curvature = 2 * here - before - after
+    return float(np.clip(0.5 * (after - before) / curvature, -0.5, 0.5)) if curvature > 0 else 0.0
