@@ -79,7 +79,8 @@ class Target:
 
     `lower` and `upper` bound the support. `marginal_priors` are the parameters' own priors: their product
     is `log_prior` unless `joint_prior` is set, in which case they only suggest where to look. Points
-    come as `points[n, d]`; the transpose of a C-ordered `(d, n)` array is the fastest layout.
+    come as `points[n, d]`; the transpose of a C-ordered `(d, n)` array is the fastest layout. `on_workers` says that
+    the points of one likelihood call may run side by side.
     """
 
     lower: Array
@@ -91,6 +92,7 @@ class Target:
     joint_prior: bool = False
     likelihood_gradient: Gradient | None = None
     prior_gradient: Gradient | None = None
+    on_workers: bool = False
 
     @property
     def size(self) -> int:

@@ -72,6 +72,7 @@ class Problem:
             joint,
             self.gradient,
             prior_gradient,
+            self.workers.remote,
         )
         self._observables: list[AutoEvaluator] | None = None
 

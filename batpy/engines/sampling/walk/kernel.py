@@ -1,13 +1,16 @@
 """The random-walk kernel, and the shapes of its steps."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from batpy.core.arrays import Array, Frozen
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, Kernel
+from batpy.engines.sampling.walk.lockstep import in_lockstep
 from batpy.engines.sampling.walk.loop import compiled_walk, walk
 
 STEP_SHAPES: dict[str, Callable[[np.random.Generator, tuple[int, ...]], Array]] = {
@@ -22,6 +25,8 @@ OWN = "own"
 OwnProposal = Callable[[np.random.Generator, int, Array, Array], float]
 
 _AUDITED_PER_BLOCK = 16
+_COSTLY = 1e-3  # seconds a call
+_MOST_THREADS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,8 @@ class Walk(Kernel, Frozen):
         own, group = self.own, size if self.together else 1
         propose = None if own is None else lambda first, point, trial: own(rng, first, point, trial)
         loop = compiled_walk() if compiled and prior_compiled and own is None else walk
+        if target.on_workers and loop is walk and own is None and target.cost >= _COSTLY and chains <= _MOST_THREADS:
+            loop, log_likelihood = _walk_in_lockstep, target.log_likelihood  # type: ignore[assignment]
         limits = np.array([target.lower, target.upper, np.where(target.periodic, target.upper - target.lower, 0.0)])
         state, out, counts = state.copy(), np.empty((size + 2, chains, iterations)), np.zeros((2, chains, size))
         steps, log_uniforms = (
@@ -90,3 +97,15 @@ class Walk(Kernel, Frozen):
             if shape != OWN:
                 steps[:, :, index] = STEP_SHAPES[shape](rng, (chains, iterations)) * self.widths[:, index, None]
         return steps
+
+
+def _walk_in_lockstep(evaluate: Callable[[Array], Array], *arguments: Any) -> int:
+    """`walk`, with a log likelihood that takes a batch: one point from each chain."""
+    *shared, state, steps, log_uniforms, out, counts = arguments
+
+    def one_chain(rows: slice, log_likelihood: Callable[[Array], float]) -> int:
+        own = (state[rows], steps[rows], log_uniforms[rows], out[:, rows], counts[:, rows])
+        return walk(log_likelihood, *(*shared, *own))
+
+    ends = in_lockstep([functools.partial(one_chain, slice(k, k + 1)) for k in range(len(state))], evaluate)
+    return ends.index(0) if 0 in ends else -1
