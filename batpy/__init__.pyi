@@ -1,6 +1,8 @@
+from . import goodness as goodness
 from . import logpdf as logpdf
 from . import plots as plots
 from . import priors as priors
+from . import shapes as shapes
 from .adapters.pyhf_model import BCPyhfModel as BCPyhfModel
 from .adapters.roofit_model import BCRooFitModel as BCRooFitModel
 from .core.errors import BatpyError as BatpyError
@@ -41,3 +43,4 @@ from .results.merging import merge as merge
 from .results.mode import Mode as Mode
 from .results.p_value import PValue as PValue
 from .results.posterior import Posterior as Posterior
+from .results.scan import Scan as Scan

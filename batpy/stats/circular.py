@@ -5,6 +5,7 @@ import numpy as np
 from batpy.core.arrays import Array
 
 _SECTORS = 72
+_AS_EMPTY = 1.25  # the limit of the range is preferred unless it is more crowded than this
 
 
 def circular_mean(values: Array, lower: float, upper: float) -> float:
@@ -21,6 +22,8 @@ def best_cut(values: Array, lower: float, upper: float) -> float:
     counts = np.bincount(sectors, minlength=_SECTORS)
     steps = np.abs(np.arange(_SECTORS)[:, None] - np.arange(_SECTORS))
     crowding = np.exp(-np.minimum(steps, _SECTORS - steps) / 3.0) @ counts
+    if crowding[0] <= _AS_EMPTY * crowding.min():
+        return lower
     cut = lower + period * (int(crowding.argmin()) + 0.5) / _SECTORS
     return cut - period if unwrapped(values, cut, period).mean() >= upper else cut
 

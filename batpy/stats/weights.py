@@ -33,14 +33,18 @@ def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:
     return np.searchsorted(cumulative[:-1], (rng.random() + np.arange(count)) * (cumulative[-1] / count), "right")
 
 
-def independence_time(log_weights: Array) -> float:
-    """The autocorrelation time of an independence sampler whose proposals have these weights."""
-    if not np.isfinite(log_weights).any():
-        return math.inf
-    weights = np.sort(normalised(log_weights))
-    leaving = np.cumsum(weights) + weights * np.arange(len(weights) - 1, -1, -1)  # acceptance x weight x count
-    kept = weights > 0
-    return float(2 * len(weights) * np.sum(weights[kept] ** 2 / leaving[kept]) - 1)
+def holding_times(log_weights: Array, masses: Array) -> Array:
+    """The mean number of steps that an independence sampler stays at each of some points.
+
+    The points follow the target when they are weighted by `masses`, which sum to 1, and `log_weights` is the
+    logarithm of target over proposal there, both normalised.
+    """
+    order = np.argsort(log_weights)
+    inverses, ordered = np.exp(-np.maximum(log_weights[order], -600.0)), masses[order]
+    onwards = np.cumsum((ordered * inverses)[::-1])[::-1]
+    times = np.empty(len(order))
+    times[order] = 1 / np.clip(inverses * (np.cumsum(ordered) - ordered) + onwards, 1e-12, 1.0)
+    return times
 
 
 @dataclass(frozen=True, eq=False)

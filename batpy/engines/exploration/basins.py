@@ -13,7 +13,7 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.target import Target
-from batpy.engines.exploration.chart import EXPONENTIAL, LINEAR, PROBIT, SINH, Chart, Space
+from batpy.engines.exploration.chart import EXPONENTIAL, LINEAR, PROBIT, SINH, Chart, Sample, Space
 from batpy.engines.exploration.climbing import climb, fit_summit, root_of
 from batpy.engines.exploration.mixture import Mixture
 from batpy.engines.exploration.properness import check_escapes, check_ridges, light_tails
@@ -25,6 +25,7 @@ EXPLORATIONS = 5
 NEGLIGIBLE = 12.0  # in log mass
 _MOST_BASINS = 160
 _MOST_ROUNDS = 8
+_MOST_STRAYS = 64
 _ALONG_THE_WAY = np.array([0.02, 0.1, 0.3, 0.5, 0.8])
 _FAR_FROM_A_LIMIT = 4.0  # widths
 
@@ -34,9 +35,9 @@ class Survey:
     """What the climbs found, in the chart of `space`.
 
     `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence`
-    is their sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits, the
-    explorations came to agree, and no mass turned up away from the Gaussians. `rounds` holds each round's
-    Gelman-Rubin R between the explorations.
+    is their sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits and the
+    explorations came to agree. `strays` are the main summit, and points that stand for mass far from the Gaussians. `rounds` holds each
+    round's Gelman-Rubin R between the explorations.
     """
 
     space: Space
@@ -44,6 +45,7 @@ class Survey:
     broad: Mixture
     log_evidence: float
     smooth: bool
+    strays: Sample
     rounds: list[tuple[int, Array]]
 
 
@@ -157,9 +159,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         weighty = summits.weighty()
         # Where there is one more peak there may be a third, so look much harder.
         affordable = seconds * (12 if len(weighty) > 1 else 0.5) / (target.cost + 2e-8 * size * (1 + len(weighty) / 4))
-        suspects, stray_mass = _screen(
-            summits, rng, int(np.clip(affordable, 100 + 40 * size, 500 * 4.0 ** min(size, 5)))
-        )
+        suspects, strays = _screen(summits, rng, int(np.clip(affordable, 100 + 40 * size, 500 * 4.0 ** min(size, 5))))
         lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
         starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
         if lonely:
@@ -170,8 +170,8 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         rounds.append((target.log_likelihood.calls, summits.r_values()))
         if not news or summits.crowded:
             break
-    smooth = not (news or summits.crowded or stray_mass) and all(summits.settled[k] for k in summits.weighty())
-    return _recharted(summits, prior_draws, smooth, rounds)
+    smooth = not (news or summits.crowded) and all(summits.settled[k] for k in summits.weighty())
+    return _recharted(summits, prior_draws, smooth, strays, rounds)
 
 
 def _starts(target: Target, rng: np.random.Generator, count: int, hints: Array | None) -> Array:
@@ -197,8 +197,8 @@ def _in_parameters(space: Space, basins: Mixture) -> Mixture:
     return Mixture(basins.weights, means, space.chart.slopes(basins.means.T).T[..., None] * basins.roots)
 
 
-def _screen(summits: Summits, rng: np.random.Generator, count: int) -> tuple[Array, bool]:
-    """Points whose slope leads away from the nearest basin, best first, and whether mass lies far from all basins.
+def _screen(summits: Summits, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+    """Points whose slope leads away from the nearest basin, best first, and points whose mass is far from all.
 
     The draws come from the prior, and from copies of the basins enlarged by every factor up to the prior's size.
     """
@@ -219,26 +219,30 @@ def _screen(summits: Summits, rng: np.random.Generator, count: int) -> tuple[Arr
     log_masses += 0.5 * np.einsum("kdn,kdn->kn", white, white) - math.log(max(each, 1))
     alive = np.flatnonzero(densities > -np.inf)
     if not len(alive):
-        return points[:, :0], False
+        return points[:, :0], points[:, :0]
     points, densities = points.take(alive, axis=1), densities[alive]
     drops = 0.5 * basins.distances(points)
     nearest = (peaks[:, None] - drops).argmax(axis=0)
     drop = drops[nearest, np.arange(len(alive))]
     surprise = (peaks[nearest] - densities + 3) / (drop + 3)
-    outside = alive[(alive < factors.size) & (drop > 4 * size + 20)]
-    stray_mass = log_sum(log_masses.ravel()[outside]) > log_sum(np.array(summits.log_masses)) - 6
+    outside = np.flatnonzero((alive < factors.size) & (drop > 4 * size + 20))
+    masses = log_masses.ravel()[alive[outside]] - log_sum(np.array(summits.log_masses))
+    heavy = np.flatnonzero(masses > -8)
+    strays = target.wrap(points[:, outside[heavy[np.argsort(-masses[heavy])[:_MOST_STRAYS]]]].T).T
     odd = np.argsort(surprise)[: max(64, len(alive) // 16)] if len(alive) > 64 else np.arange(len(alive))
     odd = odd[surprise[odd] < 0.98]
     if not len(odd):
-        return points[:, :0], stray_mass
+        return points[:, :0], strays
     towards = points[:, odd] + 0.01 * (basins.means[nearest[odd]].T - points[:, odd])
     odd = odd[target.log_density(target.wrap(towards.T)) < densities[odd]]
     by_height = odd[np.argsort(-densities[odd])]
     mixed = np.column_stack([odd, by_height, rng.permutation(odd)]).ravel()
-    return target.wrap(points[:, mixed[np.sort(np.unique(mixed, return_index=True)[1])]].T).T, stray_mass
+    return target.wrap(points[:, mixed[np.sort(np.unique(mixed, return_index=True)[1])]].T).T, strays
 
 
-def _recharted(summits: Summits, prior_draws: Array, smooth: bool, rounds: list[tuple[int, Array]]) -> Survey:
+def _recharted(
+    summits: Summits, prior_draws: Array, smooth: bool, strays: Array, rounds: list[tuple[int, Array]]
+) -> Survey:
     """Make each coordinate linear where no limit and no long tail matters, so that a Gaussian stays a Gaussian."""
     old, target = summits.space, summits.space.target
     found = summits.mixture(summits.weighty())
@@ -249,7 +253,7 @@ def _recharted(summits: Summits, prior_draws: Array, smooth: bool, rounds: list[
     clear = (room > _FAR_FROM_A_LIMIT * widths).all(axis=0) & ~target.periodic
     unbounded = np.isin(old.chart.kinds, (SINH, EXPONENTIAL))
     light = light_tails(target, target.wrap(plain.means[main]), plain.roots[main], unbounded)
-    linear = clear & light & (smooth | unbounded)
+    linear = clear & light & ((smooth and (len(found) == 1 or not strays.size)) | unbounded)
     span = 3 * widths.max(axis=0) + np.ptp(plain.means, axis=0)
     chart = old.chart.changed(old.chart.kinds == SINH, SINH, plain.means[main], span)
     space = Space(target, chart.changed(linear, LINEAR, plain.means[main], widths[main]))
@@ -275,6 +279,13 @@ def _recharted(summits: Summits, prior_draws: Array, smooth: bool, rounds: list[
     extent = np.where(proper, prior.std(axis=1), 3 * np.linalg.norm(roots, axis=2).max(axis=0) + np.ptp(means, axis=1))
     extent = np.where(space.chart.kinds == LINEAR, extent, np.minimum(extent, 3.0))
     broad = Mixture(np.ones(1), centre[None], np.diag(extent)[None])
+    basins = Mixture(normalised(log_masses), basins.means, roots)
     return Survey(
-        space, Mixture(normalised(log_masses), basins.means, roots), broad, log_sum(log_masses), smooth, rounds
+        space,
+        basins,
+        broad,
+        log_sum(log_masses),
+        smooth,
+        space.evaluate(np.hstack([space.coordinates(strays), means[:, main, None]])),
+        rounds,
     )

@@ -1,30 +1,40 @@
 """A mixture of Gaussians with Student-t tails: the learned proposal."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from batpy.core.arrays import Array, Frozen
 
-HEAVY_SHARE = 0.08
 HEAVY_DOF = 4.0
 _ELEMENTS_PER_CHUNK = 2**16
+
+
+class Drawn(NamedTuple):
+    """Draws `y[parameter, point]`, their log density, and the share of that density that the heavy tails give."""
+
+    y: Array
+    log_density: Array
+    heaviness: Array
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture(Frozen):
     """Components with `means[k]` and covariances `roots[k] @ roots[k].T`.
 
-    Each is a Gaussian with a share `HEAVY_SHARE` of a Student t of the same shape: the core stays as sharp as
+    Each is a Gaussian with a share `heavy` of a Student t of the same shape: the core stays as sharp as
     a well-measured posterior, while the tails outlast it. Points are `y[parameter, point]`.
     """
 
     weights: Array
     means: Array
     roots: Array
+    heavy: float = 0.08
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -61,29 +71,42 @@ class Mixture(Frozen):
 
     def terms(self, distances: Array) -> tuple[Array, Array, Array]:
         """The Gaussian and the heavy terms `[component, point]`, in units of exp of the third result."""
-        power = 0.5 * (HEAVY_DOF + self.size)
-        gain = math.lgamma(power) - math.lgamma(0.5 * HEAVY_DOF) - 0.5 * self.size * math.log(0.5 * HEAVY_DOF)
         heights = (np.log(self.weights) - self.log_volumes)[:, None]
-        heavy = np.log(1 + distances / HEAVY_DOF)
-        heavy *= -power
-        heavy += heights + (gain + math.log(HEAVY_SHARE))
+        heavy = log_student(distances, self.size)
+        heavy += heights + math.log(self.heavy)
         unit = heavy.max(axis=0)
         heavy -= unit
         core = -0.5 * distances
-        core += heights + math.log(1 - HEAVY_SHARE)
+        core += heights + math.log(1 - self.heavy)
         core -= unit
         # The floor keeps exp off its slow path for underflows.
-        return np.exp(np.maximum(core, -100.0, out=core)), np.exp(np.maximum(heavy, -100.0, out=heavy)), unit
+        return (np.exp(np.maximum(core, -100.0, out=core)), np.exp(np.maximum(heavy, -100.0, out=heavy)), unit)
+
+    def with_heavy(self, share: float) -> "Mixture":
+        return dataclasses.replace(self, heavy=share)
 
     def log_density(self, y: Array) -> Array:
-        core, heavy, unit = self.terms(self.distances(y))
-        core += heavy
-        return np.log(core.sum(axis=0)) + unit
+        return self._measured(y).log_density
+
+    def sample(self, rng: np.random.Generator, count: int) -> Drawn:
+        """`draw`, with the density at the draws."""
+        return self._measured(self.draw(rng, count))
+
+    def _measured(self, y: Array) -> Drawn:
+        log_density, heaviness = np.empty((2, y.shape[1]))
+        step = max(256, _ELEMENTS_PER_CHUNK // (len(self) * max(self.size, 4)))  # so that the terms stay in the cache
+        for start in range(0, y.shape[1], step):
+            part = slice(start, start + step)
+            core, heavy, unit = self.terms(squared_lengths(self.whitened(y[:, part])))
+            tails = heavy.sum(axis=0)
+            total = core.sum(axis=0) + tails
+            log_density[part], heaviness[part] = np.log(total) + unit, tails / total
+        return Drawn(y, log_density, heaviness)
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """Points in order of their component. Shuffle them before using them in sequence."""
         white = rng.standard_normal((self.size, count))
-        heavy = np.flatnonzero(rng.random(count) < HEAVY_SHARE)
+        heavy = np.flatnonzero(rng.random(count) < self.heavy)
         white[:, heavy] *= np.sqrt(HEAVY_DOF / rng.chisquare(HEAVY_DOF, len(heavy)))
         ends = np.cumsum(rng.multinomial(count, self.weights)).tolist()
         for mean, root, start, end in zip(self.means, self.roots, [0, *ends], ends, strict=False):
@@ -92,6 +115,17 @@ class Mixture(Frozen):
 
     def take(self, indices: Array) -> "Mixture":
         return Mixture(self.weights[indices] / self.weights[indices].sum(), self.means[indices], self.roots[indices])
+
+
+def log_student(distances: Array, size: int) -> Array:
+    """The log density of the heavy tails at squared distances, over the peak density of their Gaussian."""
+    power = 0.5 * (HEAVY_DOF + size)
+    values = np.log(HEAVY_DOF + distances)
+    values *= -power
+    values += (
+        math.lgamma(power) - math.lgamma(0.5 * HEAVY_DOF) + 0.5 * (size * math.log(2) + HEAVY_DOF * math.log(HEAVY_DOF))
+    )
+    return values
 
 
 def squared_lengths(white: Array) -> Array:

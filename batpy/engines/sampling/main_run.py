@@ -27,10 +27,12 @@ TAIL_SHARE = 0.4  # of the requested ESS
 R_LIMIT_AT_GIVEN_LENGTH = 1.05
 FEWEST_ESS = 100
 
+# A standard deviation should be good to this share over the root of the ESS, up to that ESS. Gaussians give 0.71.
+SPREAD_ERROR, SPREAD_ESS = 1.2, 10_000
+
 _FIRST_CHECK = 100  # draws a chain
 _MOST_GROWTH = 4.0
 _HOPELESS_R = 1.1
-_SPREAD_ERROR = 1.2  # over the root of the ESS; 0.71 for independent Gaussian draws
 _MOST_FOR_THE_SPREAD = 3.0  # times the requested ESS
 
 
@@ -98,7 +100,7 @@ class MainRun:
     ) -> None:
         self.position, self.record = position, record
         self.diagnosis: Array | None = None
-        self._target, self._goal, self._seed, self._observe = target, goal, seed, observe
+        self._target, self._goal, self._seed, self._observe = (target, goal, seed, observe)
         self._block: Block | None = None
 
     def __iter__(self) -> Iterator[Array]:
@@ -139,7 +141,7 @@ class MainRun:
             at, used=at.used + steps, iterations=at.iterations + steps, accepted=at.accepted + steps * block.efficiency
         )
         if after.used == block.steps:
-            after, self._block = dataclasses.replace(after, state=block.state, block=at.block + 1, used=0), None
+            after, self._block = (dataclasses.replace(after, state=block.state, block=at.block + 1, used=0), None)
         self.record.add(values)
         self.position = after
         return values
@@ -167,9 +169,10 @@ class MainRun:
 
         This is no part of the verdict, as a posterior need not have a standard deviation at all.
         """
-        kept, spare = self.record.kept(), _MOST_FOR_THE_SPREAD * ess / max(diagnosis[:, 1].min(), 1.0)
+        ess = min(ess, SPREAD_ESS)
+        kept, spare = (self.record.kept(), _MOST_FOR_THE_SPREAD * ess / max(diagnosis[:, 1].min(), 1.0))
         if kept.stride > 1 or kept.length < _FIRST_CHECK or spare <= 1:
             return 0.0
         rows = np.flatnonzero(~self._target.periodic)
         worst = max((spread_error(kept.values[row]) for row in rows), default=0.0)
-        return min(spare, ess * (worst / _SPREAD_ERROR) ** 2)
+        return min(spare, ess * (worst / SPREAD_ERROR) ** 2)

@@ -25,13 +25,16 @@ class Training(NamedTuple):
     log_density: Array
     weights: Array
 
-    def thinned(self, rng: np.random.Generator, count: int) -> "Training":
-        """At most `count` points that stand for the same distribution. Light points are kept by chance."""
-        floor = self.weights.sum() / count
+    def flattened(self, rng: np.random.Generator, count: int) -> "Training":
+        """About `count` points that stand for the same distribution.
+
+        A point's chance to be kept goes with the root of its weight, so that the light ones in the tails remain.
+        """
+        chances = np.sqrt(self.weights)
         for _ in range(4):
-            floor *= max(np.minimum(self.weights / floor, 1.0).sum() / count, 0.5)
-        kept = np.flatnonzero(rng.random(len(self.weights)) * floor < self.weights)
-        weights = np.maximum(self.weights[kept], floor)
+            chances *= count / np.minimum(chances, 1.0).sum()
+        kept = np.flatnonzero(rng.random(len(chances)) < chances)
+        weights = self.weights[kept] / np.minimum(chances[kept], 1.0)
         return Training(self.y.take(kept, axis=1), self.log_density[kept], weights / weights.sum())
 
 
@@ -45,16 +48,18 @@ def fit(mixture: Mixture, training: Training, iterations: int) -> Mixture:
         shares = np.add(core, heavy, out=core)
         total = shares.sum(axis=0)
         shares *= _covering(training, training.log_density - unit - np.log(total), _COVERING_POWER) / total
+        shares += 1e-30 * training.weights  # a component that no point belongs to stays where it is
         masses = shares.sum(axis=1)
         shares /= masses[:, None]
         counts = np.minimum(effective_number(shares), 4 * masses * effective_number(training.weights)) + 1e-9
         offsets = white @ shares[..., None]
-        spreads = (white * shares[:, None]) @ white.swapaxes(1, 2) - offsets * offsets.swapaxes(1, 2)
+        moments = (white * shares[:, None]) @ white.swapaxes(1, 2)
+        spreads = moments - offsets * offsets.swapaxes(1, 2)
         # James-Stein shrinkage, in the component's first widths.
         misfit = ((spreads - identity) ** 2).sum(axis=(1, 2))
         noise = np.trace(spreads, axis1=1, axis2=2) ** 2 / counts
         doubt = np.maximum(np.minimum(noise / (misfit + 1e-300), 1.0), 2 / (2 + counts))[:, None, None]
-        spreads = (1 - doubt) * spreads + (doubt + 1e-9 * np.trace(spreads, axis1=1, axis2=2)[:, None, None]) * identity
+        spreads = (1 - doubt) * spreads + (doubt + 1e-9 * np.trace(moments, axis1=1, axis2=2)[:, None, None]) * identity
         means = first.means + (first.roots @ offsets)[..., 0] * (counts / (1 + counts))[:, None]
         weights = np.maximum(masses / masses.sum(), _SMALLEST_WEIGHT)
         mixture = Mixture(weights / weights.sum(), means, first.roots @ np.linalg.cholesky(spreads))

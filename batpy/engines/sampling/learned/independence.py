@@ -7,16 +7,20 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.target import Target
-from batpy.engines.exploration.chart import Chart, Sample, Space, joined
+from batpy.engines.exploration.chart import Chart, Sample, Space
 from batpy.engines.exploration.mixture import Mixture
 from batpy.engines.sampling.kernel import Block, Kernel, Start
+from batpy.engines.sampling.learned.bend import Bent
 from batpy.stats.weights import WeightSummary
 
+Proposal = Mixture | Bent
 
-def propose(space: Space, mixture: Mixture, rng: np.random.Generator, count: int) -> tuple[Sample, Array]:
-    """Evaluated draws from the mixture, in order of their component, and their log weights."""
-    sample = space.evaluate(mixture.draw(rng, count))
-    return sample, sample.log_density - mixture.log_density(sample.y)
+
+def propose(space: Space, proposal: Proposal, rng: np.random.Generator, count: int) -> tuple[Sample, Array]:
+    """Evaluated draws from the proposal, in order of their component, and their log weights."""
+    drawn = proposal.sample(rng, count)
+    sample = space.evaluate(drawn.y)
+    return sample, sample.log_density - drawn.log_density
 
 
 def visits(rng: np.random.Generator, current: Array, proposed: Array) -> Array:
@@ -24,16 +28,22 @@ def visits(rng: np.random.Generator, current: Array, proposed: Array) -> Array:
 
     Returns for each step the number of the proposal at which the chain then stands, or -1 for its first point.
     """
-    bars = proposed + rng.standard_exponential(proposed.shape)
-    accepted = np.full(proposed.shape, -1)
-    for chain, weight in enumerate(current.tolist()):
-        steps = []
-        for step, (bar, candidate) in enumerate(zip(bars[chain].tolist(), proposed[chain].tolist(), strict=True)):
-            if bar > weight:
-                weight = candidate
-                steps.append(step)
-        accepted[chain, steps] = steps
-    return np.maximum.accumulate(accepted, axis=1)
+    # The chains follow one another, each beginning with a move to its first point that cannot be refused.
+    weights = np.column_stack([current, proposed])
+    bars = weights + rng.standard_exponential(weights.shape)
+    bars[:, 0] = np.inf
+    flat_bars, flat_weights = np.append(bars, np.inf), weights.ravel()
+    # A chain accepts every proposal until one falls short, so only those places need a sequential look.
+    refused = np.flatnonzero(flat_bars[1:] <= flat_weights)
+    standing = np.arange(weights.size)
+    bar_at, stand, step = flat_bars.data, standing.data, 0
+    for place, weight in zip(refused.tolist(), flat_weights[refused].tolist(), strict=True):
+        if place >= step:
+            step = place + 1
+            while bar_at[step] <= weight:
+                stand[step] = place
+                step += 1
+    return standing.reshape(weights.shape)[:, 1:] - np.arange(1, weights.size + 1, weights.shape[1])[:, None]
 
 
 def packed(sample: Sample) -> Array:
@@ -48,14 +58,16 @@ def unpacked(state: Array) -> Sample:
 
 @dataclass(frozen=True, eq=False)
 class Independence(Kernel):
-    """Blocks of `steps` iterations, each of `stride` proposals from `mixture`, whose last component is the broad one.
+    """Blocks of `steps` iterations, each of `stride` draws from `proposal`.
 
+    `covering` is the mixture that learning would go on from, with the broad component last.
     `time` is the expected number of proposals for one effective draw. The mixture was learned for a run of
     `planned_ess`, and has been learned again `relearned` times.
     """
 
     chart: Chart
-    mixture: Mixture
+    proposal: Proposal
+    covering: Mixture
     steps: int
     stride: int
     time: float
@@ -65,27 +77,25 @@ class Independence(Kernel):
     @property
     def description(self) -> str:
         thinning = f", {self.stride} proposals an iteration" if self.stride > 1 else ""
-        return f"independence sampler with a learned mixture of {len(self.mixture)} components{thinning}"
+        learned = "bent Gaussian" if isinstance(self.proposal, Bent) else f"mixture of {len(self.proposal)} components"
+        return f"independence sampler with a learned {learned}{thinning}"
 
     def advance(self, target: Target, state: Array, rng: np.random.Generator, steps_left: int) -> Block:
+        # The last row of the state is the log weight, in place of the log density.
         current, chains = unpacked(state), state.shape[1]
-        sample, log_weights = propose(Space(target, self.chart), self.mixture, rng, chains * self.steps * self.stride)
-        order = rng.permutation(len(log_weights)).reshape(chains, -1)
-        standing = visits(rng, current.log_density - self.mixture.log_density(current.y), log_weights[order])
-        moved = (np.diff(standing, axis=1, prepend=-1) > 0).mean(axis=1)
+        sample, log_weights = propose(Space(target, self.chart), self.proposal, rng, chains * self.steps * self.stride)
+        order = (rng.permutation if len(self.proposal) > 1 else np.arange)(len(log_weights)).reshape(chains, -1)
+        standing = visits(rng, current.log_density, log_weights[order])
+        moved = (standing == np.arange(order.shape[1])).mean(axis=1)
         standing = standing[:, self.stride - 1 :: self.stride]
-        indices = np.where(
-            standing < 0, order.size + np.arange(chains)[:, None], np.take_along_axis(order, standing, 1)
-        )
-        both = joined([sample, current])
-        return Block(
-            both.points.take(indices, axis=1),
-            both.log_likelihood[indices],
-            both.log_prior[indices],
-            packed(both.take(indices[:, -1])),
-            np.repeat(moved[:, None], target.size, axis=1),
-            log_weights,
-        )
+        indices = order.ravel().take(np.arange(0, order.size, order.shape[1])[:, None] + standing - 1)
+        rows = [field.take(indices, axis=-1) for field in (sample.points, sample.log_likelihood, sample.log_prior)]
+        for chain, waited in enumerate((standing == 0).sum(axis=1).tolist()):
+            for row, first in zip(rows, (current.points, current.log_likelihood, current.log_prior), strict=True):
+                row[..., chain, :waited] = first[..., chain, None]
+        last = sample._replace(log_density=log_weights).take(indices[:, -1]).where(standing[:, -1] > 0, current)
+        efficiency = np.repeat(moved[:, None], target.size, axis=1)
+        return Block(rows[0], rows[1], rows[2], packed(last), efficiency, log_weights)
 
     def reconsider(
         self, target: Target, block: Block, weights: WeightSummary, rng: np.random.Generator

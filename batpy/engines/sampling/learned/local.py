@@ -15,7 +15,7 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.exploration.chart import Chart, Sample, Space
-from batpy.engines.exploration.mixture import HEAVY_DOF, HEAVY_SHARE, Mixture
+from batpy.engines.exploration.mixture import HEAVY_DOF, Mixture
 from batpy.engines.sampling.kernel import Block, Kernel
 from batpy.engines.sampling.learned.independence import packed, unpacked
 
@@ -25,11 +25,16 @@ _WANTED_ACCEPTANCE = 0.3
 
 
 class Walkers:
-    """Chains under one mixture. `length`, between 0 and 1, is the typical step; 1 forgets the point."""
+    """Chains under one mixture. `length`, between 0 and 1, is the typical step; 1 forgets the point.
 
-    def __init__(self, space: Space, mixture: Mixture, sample: Sample, length: float) -> None:
-        self.space, self.mixture, self.sample, self.length = space, mixture, sample, length
-        self._distances, self._terms, self._log_weights = self._place(sample)
+    With a `power` above 1 they follow mixture x (posterior / mixture)^power without jumps, and so gather at each
+    place where the mixture falls short.
+    """
+
+    def __init__(self, space: Space, mixture: Mixture, sample: Sample, length: float, power: float = 1.0) -> None:
+        self.space, self.mixture, self.sample, self.length = (space, mixture, sample, length)
+        self._power = power
+        self._distances, self._terms, self.log_weights = self._place(sample)
 
     def _place(self, sample: Sample) -> tuple[Array, Array, Array]:
         distances = self.mixture.distances(sample.y)
@@ -40,8 +45,8 @@ class Walkers:
     def move(self, rng: np.random.Generator, tune: bool = False) -> Array:
         """One step of every chain. Returns which moved."""
         mixture, (size, count) = self.mixture, self.sample.y.shape
-        jumps = rng.random((count,)) < _JUMP_SHARE
-        anywhere = np.cumsum(np.outer([1 - HEAVY_SHARE, HEAVY_SHARE], mixture.weights))
+        jumps = rng.random((count,)) < _JUMP_SHARE * (self._power == 1)
+        anywhere = np.cumsum(np.outer([1 - mixture.heavy, mixture.heavy], mixture.weights))
         terms = np.where(jumps, anywhere[:, None], self._terms)
         heavy, components = np.divmod((terms[:-1] < rng.random(count) * terms[-1]).sum(axis=0), len(mixture))
         known = np.where(jumps, 0.0, self._distances[components, np.arange(count)])
@@ -54,11 +59,11 @@ class Walkers:
         centres = mixture.means[components].T
         proposed = self.space.evaluate(centres + np.sqrt(1 - lengths**2) * (self.sample.y - centres) + shaped)
         placed = self._place(proposed)
-        accepted = placed[2] + rng.standard_exponential(count) > self._log_weights
+        accepted = placed[2] + rng.standard_exponential(count) / self._power > self.log_weights
         self.sample = proposed.where(accepted, self.sample)
-        self._distances, self._terms, self._log_weights = (
+        self._distances, self._terms, self.log_weights = (
             np.where(accepted, new, old)
-            for new, old in zip(placed, (self._distances, self._terms, self._log_weights), strict=True)
+            for new, old in zip(placed, (self._distances, self._terms, self.log_weights), strict=True)
         )
         if tune and not jumps.all():
             self.length = min(1.0, self.length * math.exp(accepted[~jumps].mean() - _WANTED_ACCEPTANCE))

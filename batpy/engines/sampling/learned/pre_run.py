@@ -16,15 +16,21 @@ from batpy.engines.exploration.chart import Sample, Space, joined
 from batpy.engines.exploration.mixture import Mixture, blend
 from batpy.engines.exploration.tempering import temper
 from batpy.engines.sampling.kernel import Block, PreRun, Start
+from batpy.engines.sampling.learned.bend import Bent
 from batpy.engines.sampling.learned.independence import Independence, packed
-from batpy.engines.sampling.learned.learning import Learner, Trial
+from batpy.engines.sampling.learned.learning import Learner
 from batpy.engines.sampling.learned.local import Local, Walkers
+from batpy.engines.sampling.learned.trial import Trial
+from batpy.engines.sampling.main_run import SPREAD_ERROR, SPREAD_ESS
 from batpy.stats.convergence import effective_size
 from batpy.stats.weights import normalised, resample
 
 DEFAULT_CHAINS = 5
 _DOUBTFUL_TIME = 12.0  # proposals for one effective draw, at the first trial
 _LONGEST_TIME = 40.0
+_FEW_PEAKS = 8  # more are often summits along one ridge
+_CHEAP_SECONDS = 1e-5
+_MOST_MARGIN = 5.0
 _MOST_RELEARNINGS = 4
 _LARGEST_TEMPERED_SIZE = 30
 _AGREEING_R = 1.1
@@ -50,11 +56,15 @@ def learn_proposal(
     learner = Learner(found.space, found.basins, found.broad, planned_ess, rng)
     learner.add(found.space.evaluate(found.basins.means.T), found.basins.weights)
     trial, rounds = learner.attempt(learner.first_count()), found.rounds
-    if (
-        not found.smooth or trial.time > _DOUBTFUL_TIME * max(1.0, target.size / 4)
-    ) and target.size <= _LARGEST_TEMPERED_SIZE:
+    if len(found.basins) == 1 and found.smooth:
+        trial = learner.bend(trial, found.basins.roots[0])
+    doubtful = trial.time > _DOUBTFUL_TIME * max(1.0, target.size / 4) or not trial.covers(found.strays)
+    if (doubtful or not found.smooth) and target.size <= _LARGEST_TEMPERED_SIZE:
         rounds = rounds + _add_tempering(learner, found)
-        trial = learner.attempt(2 * learner.first_count())
+        if isinstance(trial.proposal, Mixture) or not trial.covers(learner.starts(1000)):
+            trial = learner.attempt(2 * learner.first_count())
+        if not (found.smooth and 1 < np.sum(found.basins.weights > 0.01) <= _FEW_PEAKS):
+            trial = learner.bend(trial, None)
     return learner, learner.learn(trial), rounds
 
 
@@ -86,17 +96,20 @@ def _add_tempering(learner: Learner, found: Survey) -> Rounds:
 def relearn(space: Space, kernel: Independence, block: Block, rng: np.random.Generator) -> Start:
     """A new kernel, after `block` has met a place that the mixture covers far too thinly."""
     with np.errstate(all="ignore"):
-        components = np.arange(len(kernel.mixture))
-        mixture, broad = kernel.mixture.take(components[:-1]), kernel.mixture.take(components[-1:])
+        components = np.arange(len(kernel.covering))
+        mixture, broad = (kernel.covering.take(components[:-1]), kernel.covering.take(components[-1:]))
         learner = Learner(space, mixture, broad, kernel.planned_ess, rng)
         visited = space.evaluate(space.coordinates(block.points.reshape(space.size, -1)))
-        log_weights = visited.log_density - kernel.mixture.log_density(visited.y)
+        log_weights = visited.log_density - kernel.proposal.log_density(visited.y)
         heaviest = visited.take(np.full(100, log_weights.argmax()))
-        learner.attempt(len(log_weights) * kernel.stride)
+        learner.attempt(len(log_weights) * kernel.stride, kernel.proposal)
         learner.walk(heaviest, 6 + space.size)
         learner.refit(grow=True)
         learner.add_peaks(heaviest.y[:, :1], float(np.median(log_weights)))
-        trial = learner.learn(learner.attempt(2 * learner.first_count()))
+        trial = learner.attempt(2 * learner.first_count())
+        if isinstance(kernel.proposal, Bent):
+            trial = learner.bend(trial._replace(time=max(trial.time, _LONGEST_TIME)), kernel.proposal.root)
+        trial = learner.learn(trial)
         chains = None if block.points.shape[1] == DEFAULT_CHAINS else block.points.shape[1]
         start = independence_start(learner, trial, [], chains, kernel.relearned + 1)
         return start or local_start(learner, trial, [], chains)
@@ -110,13 +123,32 @@ def independence_start(
     if trial.time < _LONGEST_TIME and trial.effective_draws > 50 and relearned <= _MOST_RELEARNINGS:
         chains = chains or DEFAULT_CHAINS
         stride = max(1, int(trial.time / 2.5))
-        proposals = np.clip(0.08 * learner.planned_ess * trial.time, 200, 20_000)
+        proposals = np.clip(0.08 * learner.planned_ess * trial.time, 200, min(20_000, 2000 + 100_000 / space.size))
         proposals = max(proposals, min(4000, 1e-3 / space.cost))
         steps = math.ceil(proposals / (chains * stride))
-        kernel = Independence(space.chart, trial.proposal, steps, stride, trial.time, learner.planned_ess, relearned)
+        kernel = Independence(
+            space.chart, trial.proposal, learner.covering(), steps, stride, trial.time, learner.planned_ess, relearned
+        )
         starts = trial.sample.take(rng.permutation(resample(rng, normalised(trial.log_weights), chains)))
-        return Start(kernel, packed(starts), chains, max(1.0, trial.time / stride), _course(learner, rounds))
+        starts = starts._replace(log_density=starts.log_density - trial.proposal.log_density(starts.y))
+        margin = _margin(learner, trial)
+        return Start(kernel, packed(starts), chains, margin * max(1.0, trial.time / stride), _course(learner, rounds))
     return None
+
+
+def _margin(learner: Learner, trial: Trial) -> float:
+    """How much longer than the ESS alone calls for the run should be before it is first checked."""
+    if learner.space.cost > _CHEAP_SECONDS:
+        return 1.0
+    # A run that has not met its long tails yet cannot know that it needs them, but the trial has sought them out.
+    masses = normalised(trial.log_weights)
+    points = trial.sample.points[~learner.space.target.periodic][:, masses > 0]
+    masses = masses[masses > 0]
+    squares = ((points - (points @ masses)[:, None]) / np.ptp(points, axis=1, keepdims=True)) ** 2
+    kurtosis = np.nanmax(squares**2 @ masses / (squares @ masses) ** 2, initial=1.0)
+    for_spread = min((kurtosis - 1) / (2 * SPREAD_ERROR) ** 2, _MOST_MARGIN) * min(SPREAD_ESS / learner.planned_ess, 1)
+    # And a second check costs more than a few spare draws.
+    return max(for_spread, 1 + (1 + math.log(learner.space.size)) * 2.5 / math.sqrt(learner.planned_ess))
 
 
 def local_start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None) -> Start:
