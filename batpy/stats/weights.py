@@ -33,6 +33,15 @@ def resample(rng: np.random.Generator, weights: Array, count: int) -> Array:
     return np.searchsorted(cumulative[:-1], (rng.random() + np.arange(count)) * (cumulative[-1] / count), "right")
 
 
+def independence_time(log_weights: Array) -> float:
+    """The autocorrelation time of an independence sampler whose proposals have these weights."""
+    if not np.isfinite(log_weights).any():
+        return math.inf
+    masses = normalised(log_weights)
+    masses = masses[masses > 0]
+    return float(2 * masses @ holding_times(np.log(masses * len(log_weights)), masses) - 1)
+
+
 def holding_times(log_weights: Array, masses: Array) -> Array:
     """The mean number of steps that an independence sampler stays at each of some points.
 

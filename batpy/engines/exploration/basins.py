@@ -34,9 +34,9 @@ _FAR_FROM_A_LIMIT = 4.0  # widths
 class Survey:
     """What the climbs found, in the chart of `space`.
 
-    `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence`
-    is their sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits and the
-    explorations came to agree. `strays` are the main summit, and points that stand for mass far from the Gaussians. `rounds` holds each
+    `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence` is their
+    sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits and the explorations came to
+    agree. `strays` are the main summit, and points that stand for mass far from the Gaussians. `rounds` holds each
     round's Gelman-Rubin R between the explorations.
     """
 

@@ -88,12 +88,12 @@ class Independence(Kernel):
         standing = visits(rng, current.log_density, log_weights[order])
         moved = (standing == np.arange(order.shape[1])).mean(axis=1)
         standing = standing[:, self.stride - 1 :: self.stride]
-        indices = order.ravel().take(np.arange(0, order.size, order.shape[1])[:, None] + standing - 1)
+        indices = order.ravel().take(np.arange(0, order.size, order.shape[1])[:, None] + standing)
         rows = [field.take(indices, axis=-1) for field in (sample.points, sample.log_likelihood, sample.log_prior)]
-        for chain, waited in enumerate((standing == 0).sum(axis=1).tolist()):
+        for chain, waited in enumerate((standing < 0).sum(axis=1).tolist()):
             for row, first in zip(rows, (current.points, current.log_likelihood, current.log_prior), strict=True):
                 row[..., chain, :waited] = first[..., chain, None]
-        last = sample._replace(log_density=log_weights).take(indices[:, -1]).where(standing[:, -1] > 0, current)
+        last = sample._replace(log_density=log_weights).take(indices[:, -1]).where(standing[:, -1] >= 0, current)
         efficiency = np.repeat(moved[:, None], target.size, axis=1)
         return Block(rows[0], rows[1], rows[2], packed(last), efficiency, log_weights)
 
