@@ -1,0 +1,103 @@
+"""What the solvers need to know of a one-dimensional density beyond its values."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from batpy.core import scipy_forms
+from batpy.core.arrays import Array
+from batpy.core.priors import Density, Flat, Mixture
+from batpy.core.priors.base import Truncated
+from batpy.core.priors.conversion import Scipy
+from batpy.core.priors.corners import Trapezoidal, Triangular
+from batpy.core.priors.gaussian_mixture import Normal, collapsed
+from batpy.stats.weights import log_sum
+
+_SCORES = np.linspace(-7.0, 7.0, 281)
+_SCORE_WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
+_LARGEST_FAR_SHARE = 0.02  # of a variance, from beyond 6 standard scores
+
+
+def scipy_family(density: Density) -> tuple[str, dict[str, float]]:
+    """The name and the arguments of one of scipy's own frozen distributions, and ("", {}) for anything else."""
+    frozen = density.distribution if isinstance(density, Scipy) else None
+    if frozen is None or not scipy_forms.is_frozen(frozen) or not type(frozen.dist).__module__.startswith("scipy."):
+        return "", {}
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    given = {"loc": 0.0, "scale": 1.0} | dict(zip(names, frozen.args, strict=False)) | frozen.kwds
+    return frozen.dist.name, {name: float(value) for name, value in given.items()}
+
+
+def simplified(density: Density) -> Density:
+    """The same density in batpy's own classes where there is one, as they are quicker and can be recognised."""
+    if isinstance(density, Mixture):
+        return Mixture([simplified(part) for part in density.components], density.weights.tolist())
+    family, given = scipy_family(density)
+    low, high = density.lower, density.upper
+    corners = [min(low + given["scale"] * given[name], high) for name in "cd" if name in given]
+    match family:
+        case "norm":
+            return Normal(given["loc"], given["scale"])
+        case "uniform":
+            return Flat(low, high)
+        case "triang":
+            return Triangular(low, corners[0], high)
+        case "trapezoid":
+            return Trapezoidal(low, corners[0], corners[1], high)
+    return density
+
+
+def uncut(density: Density) -> Density:
+    """A density as it was before a range cut it."""
+    return density.whole if isinstance(density, Truncated) else density
+
+
+def moments(density: Density) -> tuple[float, float]:
+    """The mean and the standard deviation, or the median and half the central 68% where tails are too long for them."""
+    if isinstance(density, Normal):
+        return density.mean, density.std
+    if isinstance(density, Flat):
+        return 0.5 * (density.lower + density.upper), (density.upper - density.lower) / math.sqrt(12)
+    if isinstance(density, Mixture):
+        means, widths = np.array([moments(part) for part in density.components]).T
+        centre, variance = collapsed(means[:, None], widths[:, None, None] ** 2, density.weights)
+        return centre.item(), math.sqrt(variance.item())
+    values = np.asarray(density.ppf(special.ndtr(_SCORES)))
+    mean = float(_SCORE_WEIGHTS @ values)
+    squares = _SCORE_WEIGHTS * (values - mean) ** 2
+    if squares[np.abs(_SCORES) > 6].sum() < _LARGEST_FAR_SHARE * squares.sum():
+        return mean, math.sqrt(squares.sum())
+    low, median, high = np.interp([-1.0, 0.0, 1.0], _SCORES, values)
+    return median, 0.5 * (high - low)
+
+
+def score_against(density: Density, mean: float, width: float) -> float:
+    """The probability that a value from `density` lies above one from a Gaussian, as a standard normal score."""
+    values = np.asarray(density.ppf(special.ndtr(_SCORES)))
+    pulls = (values - mean) / max(width, 0.02 * (_SCORE_WEIGHTS @ np.abs(values - np.median(values))))
+    above, below = (log_sum(special.log_ndtr(side) + np.log(_SCORE_WEIGHTS)) for side in (pulls, -pulls))
+    return float(special.ndtri_exp(above) if above < below else -special.ndtri_exp(below))
+
+
+def normal_scores(density: Density, x: Any) -> Array:
+    """The standard normal values with the same probability below them as `x`."""
+    if isinstance(density, Normal):
+        return (x - density.mean) / density.std
+    below = np.asarray(density.cdf(x))
+    above = _probability_above(density, x) if np.any(below > 1 - 1e-8) else 1 - below
+    return np.copysign(special.ndtri(np.maximum(np.minimum(below, above), 1e-300)), below - 0.5)
+
+
+def _probability_above(density: Density, x: Any) -> Array:
+    """1 - cdf, with its digits in the far tail where the density can give them."""
+    if isinstance(density, Normal):
+        return special.ndtr((density.mean - x) / density.std)
+    if isinstance(density, Mixture):
+        return density.weights @ np.array([_probability_above(part, x) for part in density.components])
+    if isinstance(density, Truncated) and density.upper == density.whole.upper:
+        return _probability_above(density.whole, x) / (1 - density.whole.cdf(density.lower))
+    if scipy_family(density)[0] and isinstance(density, Scipy):
+        return density.distribution.sf(x)
+    return np.maximum(1 - density.cdf(x), 1e-16)

@@ -1,0 +1,1 @@
+"""The results of a constrained fit, and the tests of its measurements."""

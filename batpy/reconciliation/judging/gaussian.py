@@ -1,0 +1,87 @@
+"""The Gaussian approximation, as a result."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.formatting import with_error
+from batpy.core.named import Named, index_of
+from batpy.core.priors.gaussian_mixture import Normal
+from batpy.core.table import Table
+from batpy.reconciliation.judging.discrepancy import Discrepancy, between_gaussians
+from batpy.reconciliation.solving.analysis import Analysis
+from batpy.reconciliation.solving.classical import ClassicalFit
+from batpy.results.p_value import PValue
+from batpy.results.result import Result, version
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GaussianApproximation(Result):
+    """Weighted least squares, with each density replaced by a Gaussian of the same mean and variance.
+
+    It ignores limits and inequalities, linearises the equations and knows only one peak, so it is a cross-check.
+    `values` and `covariance` cover the variables that get values and the derived quantities. `stand_ins` holds the
+    mean and the standard deviation that stood in for each density. `status` labels every variable.
+    """
+
+    name: str
+    values: Named
+    covariance: Array
+    chi2: float
+    dof: int
+    stand_ins: Named
+    status: dict[str, str]
+    method: str = "weighted least squares"
+    version: str = field(default_factory=version)
+
+    @property
+    def errors(self) -> Named:
+        return Named(self.values.names, np.sqrt(np.maximum(np.diag(self.covariance), 0.0)))
+
+    @property
+    def p_value(self) -> PValue | None:
+        """The global chi-square test, or None if no measurement is checked by others."""
+        return PValue.from_chi_square(self.chi2, self.dof) if self.dof > 0 else None
+
+    def discrepancy(self, name: str) -> Discrepancy:
+        """The distances between a measurement's Gaussian stand-in and its Gaussian posterior."""
+        prior = Normal(*self.stand_ins.array[index_of(name, self.stand_ins.names, "variable with a density")])
+        return between_gaussians(prior, Normal(self.values[name], self.errors[name]))
+
+    def summary(self) -> str:
+        width = max(map(len, self.status))
+        found = dict(zip(self.values, map(with_error, self.values.array, self.errors.array), strict=True))
+        lines = [
+            f"{name:<{width}}  {status:<12}  {found.get(name, '')}".rstrip() for name, status in self.status.items()
+        ]
+        return "\n".join([f"Gaussian approximation of {self.name} ({self.method})", *lines, self.test_line()])
+
+    def test_line(self) -> str:
+        """The chi-square test in words."""
+        if self.p_value is None:
+            return "No measurement is checked by the others, so there is no chi-square test."
+        return f"chi-square {self.chi2:.4g} with {self.dof} degrees of freedom, {self.p_value.text}"
+
+    def to_table(self) -> Table:
+        names = self.values.names
+        status = [self.status[name] for name in names]
+        return Table({"name": names, "status": status, "value": self.values.array, "error": self.errors.array})
+
+    def __repr__(self) -> str:
+        return f"<GaussianApproximation {self.name!r}: {self.test_line()}>"
+
+
+def approximation(name: str, analysis: Analysis, fit: ClassicalFit) -> GaussianApproximation:
+    """The result for a classical fit, with the errors of derived quantities by linear propagation."""
+    system, point = analysis.system, fit.x[:, None]
+    varying = [curve for curve in analysis.derived.values() if len(curve.columns)]
+    slopes = np.zeros((len(analysis.derived), system.size))
+    with np.errstate(all="ignore"):
+        slopes[[len(curve.columns) > 0 for curve in analysis.derived.values()]] = system.slopes(varying, point)[0]
+        mixed = slopes @ fit.covariance
+        covariance = np.block([[fit.covariance, mixed.T], [mixed, mixed @ slopes.T]])
+    values = Named((*system.names, *analysis.derived), np.concatenate([fit.x, *analysis.derive(point).values()]))
+    known = np.isfinite(system.density.stand_ins[1])
+    stand_ins = Named(tuple(system.named(known)), system.density.stand_ins.T[known])
+    return GaussianApproximation(name, values, covariance, fit.chi2, fit.dof, stand_ins, analysis.status)

@@ -1,0 +1,139 @@
+"""Finding the measurements that conflict with the rest."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from batpy.core.arrays import Array
+from batpy.core.formatting import percent
+from batpy.core.named import Named
+from batpy.core.priors import Density
+from batpy.core.priors.gaussian_mixture import Normal
+from batpy.core.table import Table
+from batpy.reconciliation.families import score_against, uncut
+from batpy.reconciliation.joint import MEASURED
+from batpy.reconciliation.solving.classical import ClassicalFit
+from batpy.reconciliation.solving.system import System, listed
+from batpy.results.p_value import PValue
+from batpy.results.result import Result, version
+
+_UNCHECKED = 1e-9  # of a measurement's weight
+_ALIKE = 1 - 1e-7  # the correlation of two tests
+
+LeaveOut = Callable[[str, Sequence[str]], float]
+"""The z score of a measurement against what the rest imply, without those listed; NaN if it cannot be had."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GrossErrors(Result):
+    """Tests of each measurement that others check, against what those imply.
+
+    `z` is positive for a reading that is too high. `suspects` are groups of measurements, the worst first, that each
+    hold a gross error at `level`, allowing for the number of tests. The members of a group cannot be told apart. Each
+    group was left out before the next was sought, so that one error does not cast suspicion on its neighbours.
+    """
+
+    z: Named
+    suspects: tuple[tuple[str, ...], ...]
+    chi2: float
+    dof: int
+    level: float
+    method: str
+    seed: int | None = None
+    version: str = field(default_factory=version)
+
+    @property
+    def p_value(self) -> PValue | None:
+        """The global chi-square test, which is exact for normal errors and linear equations."""
+        return PValue.from_chi_square(self.chi2, self.dof) if self.dof > 0 else None
+
+    @property
+    def p_values(self) -> Named:
+        """Each measurement's two-sided p-value, corrected for the number of tests (Sidak)."""
+        return Named(self.z.names, _corrected(self.z.array, len(self.z)))
+
+    def summary(self) -> str:
+        if self.p_value is None:
+            return "No measurement is checked by the others, so none can be tested."
+        lines = [f"Global test: chi-square {self.chi2:.4g} with {self.dof} degrees of freedom, {self.p_value.text}"]
+        for group in self.suspects:
+            which = listed(group) if len(group) == 1 else f"one of {listed(group)}, which cannot be told apart"
+            lines.append(f"Suspect: {which} (z = {self.z[group[0]]:+.2f})")
+        if not self.suspects:
+            lines.append(f"No single measurement is suspect at the {percent(self.level)} level.")
+        return "\n".join([*lines, f"Measurement tests: {self.method}"])
+
+    def to_table(self) -> Table:
+        groups = {name: number for number, group in enumerate(self.suspects, 1) for name in group}
+        ranks = [groups.get(name, math.nan) for name in self.z]
+        return Table({"name": self.z.names, "z": self.z.array, "p_value": self.p_values.array, "suspect_group": ranks})
+
+    def __repr__(self) -> str:
+        return f"<GrossErrors: suspects {self.suspects}>"
+
+
+def find_gross_errors(
+    system: System, fit: ClassicalFit, level: float = 0.05, leave_out: LeaveOut | None = None, seed: int | None = None
+) -> GrossErrors:
+    """Test the measurements. Without `leave_out`, what the rest imply is taken from the classical fit."""
+    tests = _Tests(system, fit, leave_out)
+    first = z = tests.scores()
+    suspects: list[tuple[str, ...]] = []
+    while np.isfinite(z).any() and _corrected(np.nanmax(np.abs(z)), np.isfinite(z).sum()) < level:
+        suspects.append(tests.remove(int(np.nanargmax(np.abs(z)))))
+        z = tests.scores()
+    method = "each measurement's density against the Gaussian approximation of the rest"
+    if system.density.normal or leave_out is not None:
+        method = "z tests of the residuals" if leave_out is None else "each left out, against draws from the rest"
+    tested = np.isfinite(first)
+    scores = Named(tuple(np.array(tests.names, object)[tested]), first[tested])
+    return GrossErrors(scores, tuple(suspects), fit.chi2, fit.dof, level, method, seed)
+
+
+def _corrected(z: Array, count: int) -> Array:
+    with np.errstate(divide="ignore"):
+        return -np.expm1(count * np.log1p(-2 * special.ndtr(-np.abs(z))))
+
+
+class _Tests:
+    """The weighted residuals of the measurements and their covariance, from which measurements can be removed."""
+
+    def __init__(self, system: System, fit: ClassicalFit, leave_out: LeaveOut | None) -> None:
+        rows = np.flatnonzero(system.density.knowledge == MEASURED)
+        weights = system.density.precision(np.diag(fit.precision) > 0)[rows]
+        self.names, self._leave_out = system.named(rows), leave_out
+        self._densities: list[Density] = [uncut(system.density.stated[row]) for row in rows]
+        self._means, self._widths = system.density.stand_ins[:, rows]
+        self._alone = np.count_nonzero(fit.precision[rows], axis=1) == 1
+        self._weights = np.diag(fit.precision)[rows]
+        self._residuals = weights @ (fit.means - fit.x)
+        self._covariance = fit.precision[np.ix_(rows, rows)] - weights @ (weights @ fit.covariance).T
+        self._removed: list[str] = []
+
+    def scores(self) -> Array:
+        """The z score of each measurement, and NaN for one that nothing checks."""
+        variances = np.diag(self._covariance)
+        variances = np.where(variances > _UNCHECKED * self._weights, variances, np.nan)
+        z = self._residuals / np.sqrt(variances)
+        for row in np.flatnonzero(np.isfinite(z) & self._alone):
+            score = math.nan if self._leave_out is None else self._leave_out(self.names[row], self._removed)
+            if math.isnan(score) and not isinstance(self._densities[row], Normal):
+                spread = math.sqrt(max(1 / variances[row] - self._widths[row] ** 2, 0.0))
+                score = score_against(
+                    self._densities[row], self._means[row] - self._residuals[row] / variances[row], spread
+                )
+            z[row] = z[row] if math.isnan(score) else score
+        return z
+
+    def remove(self, row: int) -> tuple[str, ...]:
+        """Leave a measurement out, and return it with those that cannot be told from it."""
+        column, variances = self._covariance[row].copy(), np.diag(self._covariance).copy()
+        alike = (column**2 >= _ALIKE * variances * variances[row]) & (variances > _UNCHECKED * self._weights)
+        self._residuals -= column * (self._residuals[row] / column[row])
+        self._covariance -= np.outer(column, column / column[row])
+        self._covariance[alike] = self._covariance[:, alike] = 0.0
+        self._removed.append(self.names[row])
+        return self.names[row], *(self.names[other] for other in np.flatnonzero(alike) if other != row)

@@ -1,0 +1,131 @@
+"""A constrained fit in the form that the common run of the chains takes."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
+from batpy.core.seeding import stream
+from batpy.core.target import NoSupport
+from batpy.core.variables import describe_point
+from batpy.engines.sampling.kernel import Start
+from batpy.engines.sampling.learned.pre_run import DEFAULT_CHAINS
+from batpy.engines.sampling.main_run import PRE_RUN_STREAM
+from batpy.evaluation.method import Layout
+from batpy.evaluation.workers.pool import Workers
+from batpy.model import sampling_run
+from batpy.model.definition import depth_of
+from batpy.model.problem import Problem
+from batpy.model.sample_options import SampleOptions
+from batpy.reconciliation.judging.reconciled import reconciled
+from batpy.reconciliation.sampling import from_prior, manifold
+from batpy.reconciliation.sampling.sweeps import kernel as sweeps
+from batpy.reconciliation.sampling.target import ConstrainedTarget, FreeModel, Lifted, lifted_start
+from batpy.reconciliation.solving.analysis import Analysis, analyse
+from batpy.reconciliation.solving.feasibility import implied_limits
+from batpy.reconciliation.solving.observability import UNOBSERVABLE
+from batpy.reconciliation.solving.system import listed
+from batpy.reconciliation.statement import Statement
+from batpy.results.posterior import Posterior
+
+_MOST_HINTS = 16
+
+
+def analyse_for_fit(model: Statement) -> Analysis:
+    """The analysis of a model that has something left to vary."""
+    for hook in ("log_likelihood", "log_likelihood_batch", "log_prior"):
+        if depth_of(model, hook) <= type(model).__mro__.index(Statement):
+            raise ModelError(f"A constrained fit cannot use {hook}. State that factor as a measurement instead.")
+    analysis = analyse(model)
+    if not len(analysis.reduction.free):
+        point = describe_point(analysis.system.names[:_MOST_HINTS], analysis.anchors[:_MOST_HINTS, 0])
+        raise ModelError(f"The constraints leave nothing to vary: they demand {point}. Remove an equation.")
+    return analysis
+
+
+class ConstrainedProblem(Problem):
+    """All variables that get values are its free parameters, and its kernels keep them on the constraints."""
+
+    def __init__(self, model: Statement, evaluator: str = "auto", workers: Workers | None = None) -> None:
+        self.analysis = analysis = analyse_for_fit(model)
+        system, reduction = analysis.system, analysis.reduction
+        super().__init__(model, evaluator, workers)
+        self._inner = inner = Problem(FreeModel(self.name, system, reduction.free, reduction.lift), evaluator, workers)
+        lower, upper = implied_limits(system)
+        limits = {
+            name: {"lower": low, "upper": high}
+            for name, low, high in zip(system.names, lower.tolist(), upper.tolist(), strict=True)
+            if low < high
+        }
+        shown = [variable for variable in self.variables if analysis.status[variable.name] != UNOBSERVABLE]
+        self.variables = tuple(dataclasses.replace(variable, **limits.get(variable.name, {})) for variable in shown)
+        self.free = tuple(variable for variable in self.variables if variable.free)
+        values = np.array([np.nan if each.fixed is None else each.fixed for each in model._parameters.values()])
+        self.layout = Layout(self.layout.names, values, np.flatnonzero(np.isin(self.layout.names, system.names)))
+        self.target = ConstrainedTarget.of(analysis, inner.target)
+        self.likelihood, self._stateful = inner.likelihood, inner._stateful
+        self._functions: dict[str, Callable[[Array], Array]] = {}
+
+    def observe(self, points: Array) -> Array:
+        names = [variable.name for variable in self.variables if variable.observable]
+        if not len(points):
+            return np.empty((len(names), 0))
+        values = self.analysis.derive(points.T)
+        for name, each in values.items():
+            if not np.isfinite(each).all():
+                columns = self.analysis.derived[name].columns
+                place = describe_point(self.analysis.system.named(columns), points[np.isfinite(each).argmin(), columns])
+                raise ModelError(
+                    f"The derived quantity {name!r} is not finite at {place}. Add limits that rule that out."
+                )
+        for name in (name for name in names if name not in values):
+            if name not in self._functions:
+                self._functions[name] = self.evaluator_for(
+                    self.model._observables[name][1], f"The observable {name!r}", points
+                )
+            values[name] = self._functions[name](points)
+        return np.array([values[name] for name in names]).reshape(-1, len(points))
+
+    def own_start(self, options: SampleOptions, seed: int) -> Start:
+        analysis, rng = self.analysis, stream(seed, PRE_RUN_STREAM)
+        if options.proposal == "prior":
+            return from_prior.pre_run(analysis, rng, options.chains or DEFAULT_CHAINS)
+        if options.proposal != "auto" or options.start is not None:
+            if analysis.reduction.implicit:
+                raise ModelError(
+                    f"{listed(curve.text for curve in analysis.reduction.implicit)} cannot be solved for one variable, "
+                    "so the sampler must choose its own proposal and start. Leave those options out."
+                )
+            return self._in_free_variables(options, seed)
+        if sweeps.suits(analysis):
+            return sweeps.pre_run(analysis, rng, options.chains)
+        if analysis.reduction.implicit:
+            return manifold.pre_run(analysis, rng, options.chains)
+        try:
+            return self._in_free_variables(options, seed)
+        except NoSupport:  # draws from the priors never keep all limits
+            return (sweeps.pre_run if sweeps.can_sample(analysis) else manifold.pre_run)(analysis, rng, options.chains)
+
+    def _in_free_variables(self, options: SampleOptions, seed: int) -> Start:
+        analysis, start = self.analysis, options.start
+        if isinstance(start, dict):
+            start = {
+                name: value
+                for name, value in start.items()
+                if name in self._inner.layout.names or name not in analysis.status
+            }
+        elif start is None and not options.walks:
+            start = analysis.anchors[analysis.reduction.free, :_MOST_HINTS].T
+            start = start[self._inner.target.log_density(start) > -np.inf] if len(start) else start
+            start = start if len(start) else None
+        return lifted_start(
+            analysis, sampling_run.pre_run(self._inner, dataclasses.replace(options, start=start), seed)
+        )
+
+    def finished(self, posterior: Posterior) -> Posterior:
+        run = posterior.run
+        if run.position is not None and not isinstance(run.position.kernel, Lifted):
+            run = dataclasses.replace(run, likelihood_calls=None, evaluator=None)
+        return reconciled(dataclasses.replace(posterior, run=run), self.analysis)

@@ -1,0 +1,1 @@
+"""Kernels that move on the constraints, and the choice among them."""

@@ -1,0 +1,1 @@
+"""From a stated problem to its independent equations, its free variables and its Gaussian approximation."""

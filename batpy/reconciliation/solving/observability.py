@@ -1,0 +1,125 @@
+"""Which variables the measurements determine, and the removal of those that nothing does."""
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
+from batpy.reconciliation.joint import FLAT, MEASURED
+from batpy.reconciliation.solving.elimination import DIFFERENCED, EXACT, eliminate
+from batpy.reconciliation.solving.feasibility import limits_as_rows
+from batpy.reconciliation.solving.system import Curve, Linear, System, listed
+
+REDUNDANT, NONREDUNDANT, OBSERVABLE, UNOBSERVABLE = "redundant", "nonredundant", "observable", "unobservable"
+FROM_PRIOR, CONSTANT, DERIVED = "from prior", "constant", "derived"
+
+_MOST_INEQUALITIES = 20_000
+
+
+def classify(system: System, point: Array) -> list[str]:
+    """The status of each variable, from the derivatives of the equations at `point`."""
+    knowledge, jacobian = system.density.knowledge, system.jacobian(point[:, None])[0]
+    tolerance = DIFFERENCED if system.curves else EXACT
+    unmeasured, checked = _undetermined(jacobian, system.scales * (knowledge != MEASURED), tolerance)
+    with_shares = np.vstack([jacobian, mean_shares(system).matrix])
+    unknown, _ = _undetermined(with_shares, system.scales * (knowledge == FLAT), tolerance)
+    conditions = [unknown, unmeasured, knowledge != MEASURED, checked]
+    return np.select(conditions, [UNOBSERVABLE, FROM_PRIOR, OBSERVABLE, REDUNDANT], NONREDUNDANT).tolist()
+
+
+def mean_shares(system: System) -> Linear:
+    """Equations that hold each part of a split at its mean share, but for the last part."""
+    rows = []
+    for split in system.density.splits:
+        for column, share in zip(split.columns[:-1], split.concentrations / split.concentrations.sum(), strict=False):
+            rows.append(np.zeros(system.size + 1))
+            rows[-1][split.columns] = -share
+            rows[-1][column] += 1.0
+    return Linear(np.reshape(rows, (-1, system.size + 1)), ("a split",) * len(rows))
+
+
+def _undetermined(matrix: Array, preference: Array, tolerance: float) -> tuple[Array, Array]:
+    """Masks of the unknowns (those with a preference) that stay open, and of the others that an equation checks."""
+    rows, pivots, _ = eliminate(matrix, preference, tolerance)
+    free = preference > 0
+    free[pivots[pivots >= 0]] = False
+    undetermined = free.copy()
+    undetermined[pivots[(pivots >= 0) & rows[:, free].any(axis=1)]] = True
+    return undetermined, rows[pivots < 0].any(axis=0)
+
+
+def without_unobservable(system: System, hidden: Array, point: Array, wanted: Linear) -> tuple[System, Linear]:
+    """The system of the variables that the mask `hidden` does not mark, and those of `wanted` that they determine.
+
+    The hidden variables only have to exist: their limits restrict the others, but the room that they have carries
+    no weight.
+    """
+    _check_curves(system, hidden, point)
+    walls = system.inequalities + limits_as_rows(system, np.flatnonzero(hidden))
+    stacked, first, second = system.equations + walls + wanted, len(system.equations), len(walls)
+    rows, pivots, _ = eliminate(stacked.rows, system.scales * hidden, equations=first)
+    reduced = Linear(rows, stacked.texts)
+    walls = _projected(system, reduced.take(first + np.arange(second)), hidden)
+    wanted = reduced.take(np.arange(first + second, len(rows)))
+
+    def narrow(linear: Linear) -> Linear:
+        return Linear(linear.rows[:, np.append(~hidden, True)], linear.texts)
+
+    names = tuple(system.named(~hidden))
+    places = {name: column for column, name in enumerate(names)}
+    curves, curved_walls, implied = (
+        tuple(Curve.of(each.expression, places, each.constants) for each in group if not hidden[each.columns].any())
+        for group in (system.curves, system.walls, system.implied)
+    )
+    smaller = System(
+        names, system.lower[~hidden], system.upper[~hidden], system.scales[~hidden], system.density.take(~hidden),
+        narrow(reduced.take(np.flatnonzero(pivots < 0))), narrow(walls), curves, curved_walls, implied, system.surface,
+    )  # fmt: skip
+    return smaller, narrow(wanted.take(~wanted.matrix[:, hidden].any(axis=1)))
+
+
+def _check_curves(system: System, hidden: Array, point: Array) -> None:
+    """Curves with hidden variables can only be dropped if those can always be chosen to satisfy them."""
+    curves = [curve for curve in system.curves if hidden[curve.columns].any()]
+    rows = np.vstack([system.equations.matrix, system.slopes(curves, point[:, None])[0]])
+    pivots = eliminate(rows, system.scales * hidden, DIFFERENCED).pivots[len(system.equations) :]
+    binding = [curve for curve, pivot in zip(curves, pivots, strict=True) if pivot < 0]
+    binding += [wall for wall in system.walls if hidden[wall.columns].any()]
+    if binding:
+        names = [name for curve in binding for name in curve.names if hidden[system.names.index(name)]]
+        raise ModelError(
+            f"The posterior is improper: nothing determines {listed(names)}, but they cannot be left out, as "
+            f"{listed(curve.text for curve in binding)} is not linear in them. Give them finite limits or a prior."
+        )
+
+
+def _projected(system: System, walls: Linear, hidden: Array) -> Linear:
+    """What the inequalities demand of the other variables, by Fourier-Motzkin elimination of the hidden ones."""
+    while True:
+        walls = _binding(system, walls, hidden)
+        above, below = (walls.matrix > 0).sum(axis=0), (walls.matrix < 0).sum(axis=0)
+        left = np.flatnonzero(hidden & (above + below > 0))
+        if not len(left):
+            return walls
+        column = left[(above * below - above - below)[left].argmin()]
+        if len(walls) + above[column] * below[column] > _MOST_INEQUALITIES:
+            raise ModelError(
+                f"Too many unobservable variables with limits hang together: {listed(system.named(left))}. Measure "
+                "some of them, or give them finite limits or a prior."
+            )
+        factors = walls.rows[:, column]
+        first, second = (each.ravel() for each in np.meshgrid(np.flatnonzero(factors > 0), np.flatnonzero(factors < 0)))
+        one, other = walls.rows[first] / factors[first, None], walls.rows[second] / factors[second, None]
+        joined = np.where(np.abs(one - other) > EXACT * np.abs(one), one - other, 0.0)
+        walls = walls.take(factors == 0) + Linear(joined, tuple(walls.texts[row] for row in first))
+
+
+def _binding(system: System, walls: Linear, hidden: Array) -> Linear:
+    """The inequalities that neither repeat another nor follow from the limits of the variables that stay."""
+    lower, upper = np.where(hidden, -np.inf, system.lower), np.where(hidden, np.inf, system.upper)
+    entries = walls.sparse.tocoo()
+    least = np.bincount(
+        entries.row, entries.data * np.where(entries.data > 0, lower[entries.col], upper[entries.col]), len(walls)
+    )
+    walls = walls.take(walls.matrix.any(axis=1) & ~(least + walls.rows[:, -1] >= 0))
+    distinct = {(row / np.abs(row).max() + 0.0).tobytes(): index for index, row in enumerate(walls.rows)}
+    return walls.take(np.array(sorted(distinct.values()), int))

@@ -1,0 +1,143 @@
+"""The choice of free variables, and the way from them to all variables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from batpy.core.arrays import Array
+from batpy.reconciliation.joint import FLAT
+from batpy.reconciliation.solving.elimination import eliminate, solutions
+from batpy.reconciliation.solving.system import Curve, System
+
+_UNKNOWN_FIRST = 1e30
+_SMALLEST_SHARE = 0.2  # of the widest term of an equation; solving for a narrower one would leave a thin, bent ridge
+_PROBES = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A `curve` that is a straight line along `direction`, a move of the variables `rows` by one `scale`."""
+
+    curve: Curve
+    rows: Array
+    direction: Array
+    scale: float
+
+    def slope(self, x: Array) -> tuple[Array, Array]:
+        """The curve's value at `x`, and its change over one move."""
+        value, held = self.curve(x), x[self.rows]
+        x[self.rows] = held + self.direction
+        change = self.curve(x) - value
+        x[self.rows] = held
+        return value, change
+
+    def solve(self, x: Array) -> Array:
+        """Move `x` to the curve's zero, in place, and return the log of the Jacobian."""
+        value, change = self.slope(x)
+        x[self.rows] -= self.direction * (value / change)
+        x[self.rows] -= self.direction * (self.curve(x) / change)  # the first step has the rounding of its start
+        return -np.log(np.abs(change) / self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """All variables as functions of the `free` ones.
+
+    The linear equations give `origin + basis @ y`. Each of `steps` then solves one non-linear equation. The curves
+    that are `implicit` cannot be solved so, and still bind the free variables.
+    """
+
+    free: Array
+    origin: Array
+    basis: sparse.csr_array
+    log_determinant: float
+    steps: tuple[Step, ...]
+    implicit: tuple[Curve, ...]
+
+    def lift(self, y: Array) -> tuple[Array, Array]:
+        """The variables at `y[free, point]`, and the log of the factor that the solved delta functions leave."""
+        x = self.basis @ y + self.origin[:, None]
+        log_jacobian = np.full(y.shape[1], -self.log_determinant)
+        with np.errstate(all="ignore"):
+            for step in self.steps:
+                log_jacobian += step.solve(x)
+        return x, log_jacobian
+
+    def residuals(self, y: Array) -> Array:
+        """The `implicit` curves at `y`, as `[curve, point]`."""
+        x = self.lift(y)[0]
+        return np.array([curve(x) for curve in self.implicit]).reshape(len(self.implicit), y.shape[1])
+
+
+def widths_of(system: System) -> Array:
+    """The stated widths, and the scale of each variable that has none."""
+    return np.where(system.density.knowledge == FLAT, system.scales, system.density.stand_ins[1])
+
+
+def preference_of(system: System) -> Array:
+    """How well each variable serves as a dependent one: unknowns first, then the widest."""
+    return widths_of(system) * np.where(system.density.knowledge == FLAT, _UNKNOWN_FIRST, 1.0)
+
+
+def linear_solutions(system: System, preference: Array) -> tuple[Array, Array, float]:
+    """The `solutions` of the linear equations and their log determinant. Short equations are solved first."""
+    order = np.argsort(np.count_nonzero(system.equations.matrix, axis=1), kind="stable")
+    eliminated = eliminate(system.equations.rows[order], preference)
+    free, basis = solutions(eliminated)
+    held = ~basis[:, :-1].any(axis=1)  # at a limit, rounding must not put these outside
+    basis[held, -1] = np.clip(basis[held, -1], system.lower[held], system.upper[held])
+    return free, basis, eliminated.log_determinant
+
+
+def reduce(system: System, anchors: Array, rng: np.random.Generator, preference: Array) -> Reduction:
+    """Choose the free variables. `anchors` are points on the constraints, the most probable first.
+
+    The linear equations are solved for the variables with the highest `preference`.
+    """
+    free, solution, log_determinant = linear_solutions(system, preference)
+    with np.errstate(all="ignore"):
+        steps = _explicit_steps(system, free, solution[:, :-1], anchors, rng) if system.curves else {}
+    solved = np.isin(np.arange(len(free)), list(steps))
+    origin = solution[:, -1] + solution[:, :-1][:, solved] @ anchors[free[solved], 0]
+    implicit = tuple(curve for curve in system.curves if all(curve is not step.curve for step in steps.values()))
+    basis = sparse.csr_array(solution[:, :-1][:, ~solved])
+    return Reduction(free[~solved], origin, basis, log_determinant, tuple(steps.values())[::-1], implicit)
+
+
+def _explicit_steps(
+    system: System, free: Array, basis: Array, anchors: Array, rng: np.random.Generator
+) -> dict[int, Step]:
+    """Steps by the column of `basis` that they solve for, last first: no later one may move an earlier one's curve."""
+    probes = system.density.draw(rng, _PROBES)
+    probes = np.hstack([np.where(np.isnan(probes), anchors[:, np.arange(_PROBES) % anchors.shape[1]], probes), anchors])
+    widths = widths_of(system)[free]
+    terms = np.abs(system.slopes(system.curves, anchors[:, :1])[0] @ basis) * widths
+    unknown = system.density.knowledge[free] == FLAT
+    touches = np.array([basis[curve.columns].any(axis=0) for curve in system.curves])
+    steps: dict[int, Step] = {}
+    waiting = list(range(len(system.curves)))
+    while waiting:
+        count = len(waiting)
+        for index in list(waiting):
+            curve, own = system.curves[index], touches[index] & (touches[waiting].sum(axis=0) == 1)
+            widest = terms[index, own | ~unknown].max(initial=0.0)
+            candidates = np.flatnonzero(own & (unknown | (terms[index] >= _SMALLEST_SHARE * widest)))
+            for column in sorted(candidates, key=lambda column: (~unknown[column], -terms[index, column])):
+                rows = np.flatnonzero(basis[:, column])
+                scale = max(widths[column], abs(anchors[free[column], 0]))
+                step = Step(curve, rows, scale * basis[rows, column, None], scale)
+                if curve.expression.is_affine_in(system.named(rows)) and _never_level(step, probes):
+                    steps[column] = step
+                    waiting.remove(index)
+                    break
+        if len(waiting) == count:
+            break
+    return steps
+
+
+def _never_level(step: Step, probes: Array) -> bool:
+    """Where the slope changes sign the solution has a pole, and a whole branch may hide there."""
+    change = step.slope(probes)[1]
+    change = change[np.isfinite(change)]
+    return len(change) > 0 and bool((change > 0).all() or (change < 0).all())

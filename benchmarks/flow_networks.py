@@ -1,0 +1,55 @@
+"""Random flow networks with bounded, non-normal errors and a known truth."""
+
+import numpy as np
+import scipy.stats
+
+import batpy
+
+_SHAPES = (
+    lambda loc, scale: scipy.stats.lognorm(0.25, loc, 3.8 * scale),
+    lambda loc, scale: scipy.stats.triang(0.3, loc, 4.8 * scale),
+    lambda loc, scale: scipy.stats.trapezoid(0.2, 0.6, loc, 4.5 * scale),
+    lambda loc, scale: scipy.stats.uniform(loc, 3.46 * scale),
+)
+
+
+def true_flows(flows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The balance matrix of a third as many processes as flows, and positive flows that keep it."""
+    nodes = flows // 3 + 1  # node 0 is the outside
+    ring = np.column_stack([np.arange(nodes), (np.arange(nodes) + 1) % nodes])
+    starts = rng.integers(nodes, size=flows - nodes)
+    edges = np.vstack([ring, np.column_stack([starts, (starts + rng.integers(1, nodes, len(starts))) % nodes])])
+    weights = rng.lognormal(0.0, 0.8, flows)
+    shares = weights / np.bincount(edges[:, 0], weights)[edges[:, 0]]
+    moves = np.zeros((nodes, nodes))
+    np.add.at(moves, (edges[:, 1], edges[:, 0]), shares)
+    through = np.append(1.0, np.linalg.solve(np.eye(nodes - 1) - moves[1:, 1:], moves[1:, 0]))
+    matrix = np.zeros((nodes, flows))
+    matrix[edges[:, 1], np.arange(flows)], matrix[edges[:, 0], np.arange(flows)] = 1.0, -1.0
+    return matrix[1:], 100 * shares * through[edges[:, 0]] / through.mean()
+
+
+def network(flows: int, seed: int, totals: int = 0) -> tuple[batpy.BCReconciliation, dict[str, float]]:
+    """A model and its truth. Errors are 10 to 30%, and each of `totals` sums of 20 flows is measured to 1%.
+
+    Each density is shifted so that the truth is a draw from it. Central intervals then have exact coverage.
+    """
+    rng = np.random.default_rng(seed)
+    matrix, values = true_flows(flows, rng)
+    model, truth = batpy.BCReconciliation("network"), {f"f{index}": value for index, value in enumerate(values)}
+    for index, (name, value) in enumerate(truth.items()):
+        shape, width = _SHAPES[index % 4], value * rng.uniform(0.1, 0.3)
+        model.add_measurement(name, shape(value - shape(0.0, width).rvs(random_state=rng), width))
+    model.add_linear_constraints(matrix)
+    for index in range(totals):
+        parts = rng.choice(flows, 20, replace=False)
+        truth[f"total{index}"] = total = values[parts].sum()
+        model.add_measurement(f"total{index}", total * (1 + 0.01 * rng.standard_normal()), 0.01 * total)
+        model.add_constraint(f"total{index} = {' + '.join(f'f{part}' for part in parts)}")
+    return model, truth
+
+
+def coverage(posterior: batpy.Posterior, truth: dict[str, float], level: float = 0.9) -> float:
+    """The share of the true values that lie in their central intervals."""
+    below = np.array([(posterior[name] < value).mean() for name, value in truth.items()])
+    return float((np.abs(below - 0.5) < level / 2).mean())

@@ -1,0 +1,44 @@
+"""The problems of cases.json, whose answers come from quadrature and linear algebra, as models."""
+
+import json
+from pathlib import Path
+
+import scipy.stats
+
+import batpy
+
+CASES = {case["id"]: case for case in json.loads(Path(__file__).with_suffix(".json").read_text())["cases"]}
+
+
+def density(description):
+    arguments = {key: value for key, value in description.items() if key != "dist"}
+    if description["dist"] == "mixture":
+        return batpy.priors.Mixture([density(each) for each in arguments["components"]], arguments["weights"])
+    return getattr(scipy.stats, description["dist"])(**arguments)
+
+
+def build(name, order=1, constraints=None, **options):
+    """The model of a case. With `order=-1` its variables and constraints come in reverse."""
+    case, model = CASES[name], batpy.BCReconciliation(name, **options)
+    for variable, description in list(case["variables"].items())[::order]:
+        if description["dist"] == "flat":
+            model.add_unobserved(variable)
+        elif description["dist"] == "constant":
+            model.add_constant(variable, description["value"])
+        else:
+            model.add_measurement(variable, density(description))
+    for constraint in (case["constraints"] if constraints is None else constraints)[::order]:
+        model.add_constraint(constraint)
+    for correlation in case.get("correlations", ()):
+        model.correlate(*correlation)
+    return model
+
+
+def assert_matches(marginal, expected, errors=4.5):
+    """Mean, standard deviation and quantiles agree within so many Monte Carlo errors."""
+    error = marginal.mean_error
+    assert abs(marginal.mean - expected["mean"]) < errors * error, marginal
+    assert abs(marginal.std - expected["sd"]) < 1.3 * errors * error, marginal
+    for level, value in expected.get("quantiles", {}).items():
+        level = float(level)
+        assert abs(marginal.cdf(value) - level) < errors * (level * (1 - level) / marginal.shape.ess) ** 0.5, level
