@@ -5,9 +5,12 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from batpy.core.arrays import Array
+from batpy.core.errors import ModelError
 from batpy.core.seeding import choose_seed
 from batpy.fitters.fit import Fit
 from batpy.model.base import BCModel
+from batpy.model.ownership import check_mode
+from batpy.model.problem import Problem
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 from batpy.results.posterior import Posterior
@@ -23,6 +26,19 @@ class Fitter(BCModel, ABC):
         mode = self.find_mode(seed=seed, start=posterior)
         # The result draws its curves later, and must not follow what is done to this model in between.
         return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, mode.values.array, seed))
+
+    def p_value(  # type: ignore[override]
+        self, statistic: Any = None, *, mode: Mode | None = None, seed: Any = None, **options: Any
+    ) -> PValue:
+        """The p-value that `fit` gives, without sampling. With a `statistic` or other options, that of any model."""
+        if statistic is not None or options:
+            return super().p_value(statistic, mode=mode, seed=seed, **options)
+        seed = choose_seed(seed)
+        mode = self.find_mode(seed=seed) if mode is None else mode
+        check_mode(Problem(self), mode)
+        if (found := self._goodness_of_fit(mode, mode.values.array, seed)) is None:
+            raise ModelError(f"The fit of {self.name!r} has no p-value: it needs more data than free parameters.")
+        return found
 
     @abstractmethod
     def _goodness_of_fit(self, mode: Mode, params: Array, seed: int) -> PValue | None:

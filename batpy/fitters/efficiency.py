@@ -16,6 +16,7 @@ from batpy.fitters.curves.curve import Curve, Sampler
 from batpy.fitters.curves.fitter import CurveFitter
 from batpy.fitters.curves.integrated import NEGLIGIBLE_COUNT, IntegratedLikelihood
 from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.signature import Function
 from batpy.fitters.goodness import Counts, count_p_value
 from batpy.results.levels import ONE_SIGMA, checked_level
@@ -70,7 +71,7 @@ class BCEfficiencyFitter(CurveFitter):
         _check_same_bins(total, passed)
         return total, passed
 
-    def _likelihood_of(self, function: Function, data: Any, probe: Array) -> CurveLikelihood:
+    def _likelihood_of(self, function: Function, data: Any, probe: Probe) -> CurveLikelihood:
         total, passed = data
         bins = bins_within(total, self._range)
         check_counts(total, "the histogram of all events", bins)
@@ -88,7 +89,7 @@ class BCEfficiencyFitter(CurveFitter):
 
 
 class _Binomial(IntegratedLikelihood):
-    def __init__(self, curve: Curve, probe: Array, total: Histogram, passed: Array) -> None:
+    def __init__(self, curve: Curve, probe: Probe, total: Histogram, passed: Array) -> None:
         filled = np.flatnonzero(total.contents)
         between = (slice(filled[0], filled[-1] + 1),)
         super().__init__(curve, probe, cropped(total, between).edges)

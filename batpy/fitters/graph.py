@@ -15,6 +15,7 @@ from batpy.fitters.counts import checked_range
 from batpy.fitters.curves.curve import Curve, Sampler
 from batpy.fitters.curves.fitter import CurveFitter
 from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.signature import Function
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
@@ -75,7 +76,7 @@ class BCGraphFitter(CurveFitter):
             )
         return dataclasses.replace(graph, y_down=errors, y_up=errors)
 
-    def _likelihood_of(self, function: Function, data: Graph, probe: Array) -> CurveLikelihood:
+    def _likelihood_of(self, function: Function, data: Graph, probe: Probe) -> CurveLikelihood:
         rows = _checked_rows(data, *self._range)
         if self._covariance is None:
             return _Independent(self._curve_of(function), probe, data, rows)
@@ -85,7 +86,7 @@ class BCGraphFitter(CurveFitter):
 class _Independent(CurveLikelihood):
     """A Gaussian, or two halves of Gaussians, for each of the `rows` of a graph."""
 
-    def __init__(self, curve: Curve, probe: Array, graph: Graph, rows: Array) -> None:
+    def __init__(self, curve: Curve, probe: Probe, graph: Graph, rows: Array) -> None:
         super().__init__(curve, probe)
         self._whole, self._rows = graph, rows
         self._graph = Graph(*(None if part is None else part[rows] for part in vars(graph).values()))
@@ -154,7 +155,7 @@ class _Independent(CurveLikelihood):
 class _Correlated(_Independent):
     """One multivariate Gaussian. Its pulls are the residuals made independent by the Cholesky factor."""
 
-    def __init__(self, curve: Curve, probe: Array, graph: Graph, rows: Array, covariance: Array) -> None:
+    def __init__(self, curve: Curve, probe: Probe, graph: Graph, rows: Array, covariance: Array) -> None:
         super().__init__(curve, probe, graph, rows)
         if not self._symmetric:
             raise DataError("With a covariance matrix, the errors of x must be the same down and up.")

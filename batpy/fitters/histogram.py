@@ -16,6 +16,7 @@ from batpy.fitters.curves.curve import Curve, Sampler
 from batpy.fitters.curves.fitter import CurveFitter
 from batpy.fitters.curves.integrated import NEGLIGIBLE_COUNT, IntegratedLikelihood
 from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.signature import Function
 from batpy.fitters.goodness import Counts, count_p_value
 from batpy.results.mode import Mode
@@ -73,14 +74,14 @@ class BCHistogramFitter(CurveFitter):
             raise DataError(f"A histogram fit takes one or two axes, but this one has {len(histogram.axes)}.")
         return histogram
 
-    def _likelihood_of(self, function: Function, data: Histogram, probe: Array) -> CurveLikelihood:
+    def _likelihood_of(self, function: Function, data: Histogram, probe: Probe) -> CurveLikelihood:
         bins = bins_within(data, self._range)
         check_counts(data, "the histogram", bins)
         return _Poisson(self._curve_of(function, len(data.axes)), probe, cropped(data, bins))
 
 
 class _Poisson(IntegratedLikelihood):
-    def __init__(self, curve: Curve, probe: Array, histogram: Histogram) -> None:
+    def __init__(self, curve: Curve, probe: Probe, histogram: Histogram) -> None:
         super().__init__(curve, probe, histogram.edges)
         self._histogram, self._scales = histogram, count_scales(histogram).ravel()
         self._counts = histogram.contents.ravel() * self._scales

@@ -20,6 +20,7 @@ from batpy.fitters.curves.fitter import CurveFitter
 from batpy.fitters.curves.folding import Folding
 from batpy.fitters.curves.integrated import IntegratedLikelihood
 from batpy.fitters.curves.likelihood import CurveLikelihood, View
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.quadrature import Quadrature
 from batpy.fitters.curves.signature import Function
 from batpy.fitters.goodness import Counts, cumulative_p_value
@@ -83,7 +84,7 @@ class BCUnbinnedFitter(CurveFitter):
             raise DataError(f"Row {finite.argmin()} of the events is {events[finite.argmin()]}. Leave such rows out.")
         return read_only(events)
 
-    def _likelihood_of(self, function: Function, data: Array, probe: Array) -> CurveLikelihood:
+    def _likelihood_of(self, function: Function, data: Array, probe: Probe) -> CurveLikelihood:
         (low, high), (open_low, open_high) = self._range, self._open_ends
         events = np.sort(data[(data >= low) & (data <= high)])
         if len(events):
@@ -104,7 +105,7 @@ class _Events(IntegratedLikelihood):
     """`marks` are the events that set the ends of the range."""
 
     def __init__(
-        self, curve: Curve, probe: Array, events: Array, folding: Folding, extended: bool, marks: Array
+        self, curve: Curve, probe: Probe, events: Array, folding: Folding, extended: bool, marks: Array
     ) -> None:
         super().__init__(curve, probe, [folding.edges])
         self._events, self._folding, self._extended, self._marks = events, folding, extended, marks

@@ -223,6 +223,8 @@ def _with_own(shape: tuple[int, ...], rows: Batch) -> tuple[Batch, ...]:
 
 
 def _agree(values: Array, expected: Array, scale: float = 0.0) -> bool:
+    if np.abs(values - expected).max() <= _TOLERANCE * scale < np.inf:
+        return True
     finite = np.isfinite(expected)
     tolerance = _TOLERANCE * np.abs(expected[finite]).max(initial=scale if scale < np.inf else 0.0)
     return not ((np.abs(values - expected) > tolerance) | (finite & np.isinf(values))).any()

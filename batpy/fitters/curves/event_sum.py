@@ -60,8 +60,8 @@ class EventSum:
     @np.errstate(all="ignore")
     def __call__(self, function: Sampler, columns: Array) -> Array:
         top, count = self._levels[0].nodes, columns.shape[1]
-        place, point, truth = at_parameter_values(function, columns, top[0, 0], top[-1, -1])
-        walk = _Walk(function, columns, np.zeros(count), place, point, np.log(truth))
+        found = at_parameter_values(function, columns, top[0, 0], top[-1, -1])
+        walk = _Walk(function, columns, np.zeros(count), found.place, found.point, np.log(found.value))
         logs = np.log(function(top.reshape(1, -1, 1), columns)).reshape(_RULE.count, -1)
         self._add(walk, 0, *np.divmod(np.arange(logs.shape[1]), count), logs)
         return walk.totals

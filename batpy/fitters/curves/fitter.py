@@ -8,18 +8,16 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
-from batpy.core.seeding import stream
 from batpy.fitters.base import Fitter
 from batpy.fitters.curves.curve import Curve
 from batpy.fitters.curves.likelihood import CurveLikelihood, Sealed
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.result import CurveFit
 from batpy.fitters.curves.signature import Function
 from batpy.fitters.parameters import add_described
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 from batpy.results.posterior import Posterior
-
-_PROBE_POINTS = 6
 
 
 class CurveFitter(Fitter):
@@ -87,7 +85,7 @@ class CurveFitter(Fitter):
         """The user's data in the form that `data` has."""
 
     @abstractmethod
-    def _likelihood_of(self, function: Function, data: Any, probe: Array) -> CurveLikelihood:
+    def _likelihood_of(self, function: Function, data: Any, probe: Probe) -> CurveLikelihood:
         """The likelihood of converted data, which it checks."""
 
     def _curve_of(self, function: Function, axes: int = 1) -> Curve:
@@ -102,13 +100,9 @@ class CurveFitter(Fitter):
         if "_sealed" in vars(self):
             self._prepare(self._function, self._data)
 
-    def _probe(self) -> Array:
-        rng, columns = stream(0), np.empty((len(self._arguments), _PROBE_POINTS))
-        for row, name in zip(columns, self._arguments, strict=True):
-            fixed, prior = self._parameters[name].fixed, self._priors[name]
-            drawn = prior.draw(rng, _PROBE_POINTS) if prior.proper else rng.lognormal(size=_PROBE_POINTS)
-            row[:] = np.clip(drawn, prior.lower, prior.upper) if fixed is None else fixed
-        return columns
+    def _probe(self) -> Probe:
+        fixed = {name: self._parameters[name].fixed for name in self._arguments}
+        return Probe.of([self._priors[name] if value is None else value for name, value in fixed.items()])
 
     def _goodness_of_fit(self, mode: Mode, params: Array, seed: int) -> PValue | None:
         return self._sealed.likelihood.p_value(mode, seed)

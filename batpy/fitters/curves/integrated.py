@@ -1,15 +1,15 @@
 """What the likelihoods that integrate the curve share."""
 
-import contextlib
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.fitters.curves.curve import Curve, Sampler
 from batpy.fitters.curves.likelihood import CurveLikelihood
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.quadrature import Quadrature
 
 NEGLIGIBLE_COUNT = 1e-8  # events
@@ -18,7 +18,7 @@ NEGLIGIBLE_COUNT = 1e-8  # events
 class IntegratedLikelihood(CurveLikelihood):
     """A likelihood that needs the curve's integrals over the bins between `edges`, an array for each axis."""
 
-    def __init__(self, curve: Curve, probe: Array, edges: Sequence[Array]) -> None:
+    def __init__(self, curve: Curve, probe: Probe, edges: Sequence[Array]) -> None:
         super().__init__(curve, probe)
         self._edges = edges
 
@@ -39,18 +39,11 @@ class IntegratedLikelihood(CurveLikelihood):
     @functools.cached_property
     def _quadrature(self) -> Quadrature:
         first, integrand = Quadrature(self._edges, self._floor), self._integrand(self.curve)
-        probe = self._usable_probe(lambda columns: integrand(first.x, columns))
-        if probe.shape[1]:
-            self.curve.check_pointwise(self._inner_places(), probe[:, 0])
+        probe = self._probe.usable_by(functools.partial(integrand, first.x))
+        if not probe.columns.shape[1]:
+            return first
+        self.curve.check_pointwise(self._inner_places(), probe.columns[:, 0])
         return first.resolving(integrand, probe)
 
     def _inner_places(self) -> Array:
         return np.array([np.linspace(edges[0], edges[-1], 9)[1:-1, None] for edges in self._edges])
-
-    def _usable_probe(self, evaluate: Callable[[Array], Array]) -> Array:
-        """The probe without the points at which the function fails. A joint prior may exclude those."""
-        usable = np.zeros(self._probe.shape[1], bool)
-        for point in range(len(usable)):
-            with contextlib.suppress(Exception):
-                usable[point] = np.isfinite(evaluate(self._probe[:, point, None])).all()
-        return self._probe[:, usable]

@@ -13,6 +13,7 @@ from batpy.core.graph import Graph
 from batpy.core.histogram import Histogram
 from batpy.evaluation.batch.array import holds_batch, lift, result_of
 from batpy.fitters.curves.curve import Curve, Sampler
+from batpy.fitters.curves.probe import Probe
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 
@@ -43,9 +44,9 @@ class View(Frozen):
 
 
 class CurveLikelihood(ABC):
-    """Data and a curve. `probe[parameter, point]` holds a few draws from the prior, to study the curve on."""
+    """Data and a curve."""
 
-    def __init__(self, curve: Curve, probe: Array) -> None:
+    def __init__(self, curve: Curve, probe: Probe) -> None:
         self.curve, self._probe = curve, probe
 
     @property
@@ -107,7 +108,7 @@ class CurveLikelihood(ABC):
 
     @functools.cached_property
     def _seconds_per_site(self) -> float:
-        return _OWN_SECONDS_PER_SITE + self.curve.seconds_per_value(self.x, self._probe[:, 0])
+        return _OWN_SECONDS_PER_SITE + self.curve.seconds_per_value(self.x, self._probe.columns[:, 0])
 
 
 class Sealed:

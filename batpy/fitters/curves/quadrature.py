@@ -6,15 +6,19 @@ between the nodes nearly always lies at the value of a parameter, so on one axis
 `Quadrature.resolving` finds the others.
 """
 
+import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.fitters.curves.chebyshev import Interpolation
 from batpy.fitters.curves.curve import Sampler
+from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.refinement import INSET, TOLERANCE, Boxes, refined
 
 Floor = Callable[[Array], Array | float]
@@ -25,6 +29,9 @@ _MOST_CELLS_PER_PANEL = 10  # at which each cell still holds a node
 _FEWEST_PANELS = {1: 10, 2: 3}  # on each axis, by the number of axes
 _CELLS_IN_SEARCH = 2**13
 _SEARCH_TOLERANCE = 1e-4
+_MOST_CELLS_TO_CLEAR = 1000  # with more, a look at every parameter's value costs next to nothing
+_UNDERSTATED = 1e3
+_ANYWHERE = 0.381966  # of the way across the axis: no place where a function is likely to be singular
 
 
 class _Panels:
@@ -81,22 +88,31 @@ class Quadrature:
         self.pieces, self._edges, self._floor = pieces, edges, floor
         self._axes = [_Panels(bins, pieces, _FEWEST_PANELS[len(edges)]) for bins in edges]
         self.x = np.stack(np.meshgrid(*(axis.nodes for axis in self._axes), indexing="ij")).reshape(len(edges), -1, 1)
+        self._suspects: Array | slice = slice(None)  # the parameters at whose values a peak may hide
         self._cells = tuple(len(axis.widths) for axis in self._axes)
         indices = [index // axis.pieces for index, axis in zip(np.indices(self._cells), self._axes, strict=True)]
         self._bin_of_cell = np.ravel_multi_index(indices, [len(bins) - 1 for bins in edges]).ravel()
 
     @np.errstate(all="ignore")
-    def resolving(self, function: Sampler, probe: Array) -> "Quadrature":
-        """This quadrature, or a denser one if it misses what a far denser one finds at the parameter points `probe`."""
+    def resolving(self, function: Sampler, probe: Probe) -> "Quadrature":
+        """This quadrature, or a denser one if it misses what a far denser one finds at the points of `probe`."""
         densest = int((_CELLS_IN_SEARCH / math.prod(self._cells)) ** (1 / len(self._axes)))
-        if densest < 2 or not probe.shape[1]:
-            return self
-        truth = self._denser(densest)(function, probe)
-        tolerance = _SEARCH_TOLERANCE * (np.abs(truth) + self._floor(truth) / TOLERANCE)
-        found = self
-        while found.pieces < densest and (np.abs(found(function, probe) - truth) > tolerance).any():
-            found = found._denser(2)
-        return self if found is self else found._denser(2)  # for the points that the probe did not meet
+        if densest > 1:
+            denser = self._denser(densest)
+            truth = denser(function, probe.columns)
+            tolerance = _SEARCH_TOLERANCE * (np.abs(truth) + self._floor(truth) / TOLERANCE)
+
+            def finds_all(quadrature: Quadrature) -> bool:
+                return not (np.abs(quadrature(function, probe.columns) - truth) > tolerance).any()
+
+            if not finds_all(self):
+                # From the top, as sparse nodes can meet a peak by luck; and one step back, for other points.
+                ladder = map(self._denser, (densest >> step for step in range(1, densest.bit_length())))
+                return [denser, denser, *itertools.takewhile(finds_all, ladder)][-2]
+        if len(self._axes) == 1 and self._cells[0] <= _MOST_CELLS_TO_CLEAR:
+            with contextlib.suppress(Exception):  # the function may fail that close to the limits
+                self._suspects = self._hiding_parameters(function, probe.extremes(*self._edges[0][[0, -1]]))
+        return self
 
     @np.errstate(all="ignore")
     def __call__(self, function: Sampler, columns: Array) -> Array:
@@ -108,8 +124,10 @@ class Quadrature:
         floor = self._floor(estimate)
         tolerance = self._per_cell(TOLERANCE * np.abs(estimate) + floor)
         rough = self._errors(values).reshape(-1, count) > tolerance
-        if len(self._axes) == 1:
-            rough[self._hiding_peaks(function, columns, values, tolerance)] = True
+        if len(self._axes) == 1 and columns[self._suspects].size:
+            found, cell, misses = self._misses(function, columns, values)
+            hiding = misses > tolerance[cell, found.point]
+            rough[np.clip(cell[hiding] + [[-1], [0], [1]], 0, len(rough) - 1), found.point[hiding]] = True
         if rough.any():
             cell, point = np.divmod(np.flatnonzero(rough), count)
             floors = np.broadcast_to(floor, estimate.shape)[self._bin_of_cell[cell], point]
@@ -143,26 +161,43 @@ class Quadrature:
         low, high = (np.array([axis.edges[index + side] for axis, index in indices]) for side in (0, 1))
         return Boxes(low, high, np.arange(len(cell)))
 
-    def _hiding_peaks(self, function: Sampler, columns: Array, values: Array, tolerance: Array) -> tuple[Array, Array]:
-        """The cells, and their points, around each parameter value at which the polynomial misses the function."""
+    def _misses(self, function: Sampler, columns: Array, values: Array) -> tuple["Spots", Array, Array]:
+        """The function at the suspects' values, the cell of each, and the polynomial's miss there times its width."""
         axis = self._axes[0]
-        place, point, truth = at_parameter_values(function, columns, axis.edges[0], axis.edges[-1])
-        cell = np.searchsorted(axis.edges, place) - 1
+        found = at_parameter_values(function, columns, axis.edges[0], axis.edges[-1], self._suspects)
+        cell = np.searchsorted(axis.edges, found.place) - 1
         panel = axis.panel_of_cell[cell]
-        known = values.reshape(-1, _RULE.count, columns.shape[1])[panel, :, point].T
-        miss = _RULE.miss(known, (place - axis.low[panel]) / (axis.high - axis.low)[panel], truth)
-        hiding = miss * axis.widths[cell] > tolerance[cell, point]
-        return np.clip(cell[hiding] + [[-1], [0], [1]], 0, len(axis.widths) - 1), point[hiding]
+        known = values.reshape(-1, _RULE.count, columns.shape[1])[panel, :, found.point].T
+        misses = _RULE.miss(known, (found.place - axis.low[panel]) / (axis.high - axis.low)[panel], found.value)
+        return found, cell, misses * axis.widths[cell]
+
+    def _hiding_parameters(self, function: Sampler, columns: Array) -> Array:
+        """The parameters at whose values the polynomial misses far more than its own error shows, at some point."""
+        values = function(self.x, columns)
+        found, cell, misses = self._misses(function, columns, values)
+        shown = _UNDERSTATED * self._errors(values)[cell, found.point]
+        rounding = 1e-10 * np.abs(found.value) * self._axes[0].widths[cell]
+        return np.unique(found.parameter[~(misses <= shown + rounding)])
 
 
-def at_parameter_values(function: Sampler, columns: Array, low: float, high: float) -> tuple[Array, Array, Array]:
-    """The places between `low` and `high` that equal a parameter, their points, and the function there."""
-    shift = 1e-11 * (high - low)  # sin(x - a) / (x - a) has no value at a itself
-    places = np.nextafter(columns + shift, np.inf)
+class Spots(NamedTuple):
+    """Places that equal a `parameter` of a `point`, and the function's `value` at each."""
+
+    place: Array
+    parameter: Array
+    point: Array
+    value: Array
+
+
+def at_parameter_values(
+    function: Sampler, columns: Array, low: float, high: float, parameters: Array | slice = slice(None)
+) -> Spots:
+    """The function wherever one of the `parameters` lies between `low` and `high`."""
+    # sin(x - a) / (x - a) has no value at a itself.
+    places = np.nextafter(columns[parameters] + 1e-11 * (high - low), np.inf)
     inside = (places > low) & (places < high)
+    row, point = np.nonzero(inside)
     rows = inside.any(axis=1)
-    places, inside = places[rows], inside[rows]
-    if not len(places):
-        return np.empty(0), np.empty(0, int), np.empty(0)
-    values = function(np.where(inside, places, low + 0.381966 * (high - low))[None], columns)
-    return places[inside], np.nonzero(inside)[1], values[inside]
+    x = np.where(inside, places, low + _ANYWHERE * (high - low))[None, rows]
+    values = function(x, columns)[inside[rows]] if len(row) else np.empty(0)
+    return Spots(places[inside], np.arange(len(columns))[parameters][row], point, values)

@@ -1,0 +1,62 @@
+"""Parameter points on which a curve is studied before it is fitted. They are the same for every seed."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.priors import Density
+from batpy.core.seeding import stream
+
+_TYPICAL_POINTS = 6
+_POINTS_PER_EXTREME = 6
+_CLOSENESS = 1e-5  # to an extreme, as a share of the way from a typical value
+
+
+@dataclass(frozen=True, eq=False)
+class Probe:
+    """`columns[parameter, point]` are draws from the prior, which lies between `lower` and `upper`."""
+
+    columns: Array
+    lower: Array
+    upper: Array
+
+    @classmethod
+    def of(cls, priors: Sequence[Density | float]) -> "Probe":
+        """The probe of parameters that each have a prior or a fixed value."""
+        rng, rows = stream(0), np.empty((len(priors), _TYPICAL_POINTS + 2))
+        for row, prior in zip(rows, priors, strict=True):
+            if isinstance(prior, Density):
+                drawn = prior.draw(rng, _TYPICAL_POINTS) if prior.proper else rng.lognormal(size=_TYPICAL_POINTS)
+                row[:] = *np.clip(drawn, prior.lower, prior.upper), prior.lower, prior.upper
+            else:
+                row[:] = prior
+        return cls(rows[:, :-2], rows[:, -2], rows[:, -1])
+
+    def usable_by(self, function: Callable[[Array], Array]) -> "Probe":
+        """Without the points at which `function(columns)` fails or is not finite. A joint prior may exclude those."""
+        usable = np.zeros(self.columns.shape[1], bool)
+        for point in range(len(usable)):
+            with contextlib.suppress(Exception):
+                usable[point] = np.isfinite(function(self.columns[:, point, None])).all()
+        return dataclasses.replace(self, columns=self.columns[:, usable])
+
+    def extremes(self, low: float, high: float) -> Array:
+        """Points at which a peak is as narrow as the ranges allow, and lies between `low` and `high`.
+
+        Each parameter in turn, and then several at once, come close to a limit or to 0. The others lie between `low`
+        and `high` if they can.
+        """
+        rng, size = stream(1), len(self.columns)
+        alone = np.repeat(np.arange(3 * size), _POINTS_PER_EXTREME)
+        choice = np.where(alone // 3 == np.arange(size)[:, None], alone % 3, 3)
+        choice = np.hstack([choice, rng.integers(6, size=choice.shape)])
+        typical = self.columns[:, np.arange(choice.shape[1]) % self.columns.shape[1]]
+        first, last = np.maximum(self.lower, low)[:, None], np.minimum(self.upper, high)[:, None]
+        values = np.where(first < last, first + (last - first) * rng.random(choice.shape), typical)
+        far = np.abs(typical).max(axis=1) / _CLOSENESS
+        ends = np.clip([-far, np.zeros(size), far], self.lower, self.upper)[..., None]
+        return np.choose(np.minimum(choice, 3), [*(ends + _CLOSENESS * (values - ends)), values])

@@ -1,0 +1,173 @@
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+from iminuit import Minuit, cost
+from scipy import special
+
+import batpy
+from batpy.shapes import gaussian, voigt
+
+EVENTS = np.random.default_rng(1).normal(0.3, 1.1, 2000)
+RANGES = {"area": (0, 5000), "mean": (-2, 2), "sigma": (0.2, 3)}
+UNEVEN = np.array([-5, -2.5, -1.5, -1, -0.9, -0.89, -0.2, 0, 0.05, 0.7, 1.1, 2, 5])
+
+
+def gaussian_contents(edges, area, mean, sigma):
+    z = (edges - mean) / sigma
+    return area * np.where(z[1:] < 0, np.diff(special.ndtr(z)), -np.diff(special.ndtr(-z)))
+
+
+def peak_on_flat(x, area, mean, sigma):
+    return 3 + gaussian(x, area, mean, sigma)
+
+
+@given(
+    st.sampled_from([np.linspace(-5, 5, 101), np.linspace(-5, 5, 4), UNEVEN, np.geomspace(1e-3, 10, 60) - 5]),
+    st.floats(-5, 5),
+    st.floats(-6, 1),
+)
+def test_a_peak_of_any_width_is_integrated_over_each_bin(edges, mean, log_sigma):
+    ranges = {"area": (0, 500), "mean": (-5, 5), "sigma": (0, 10)}
+    fitter = batpy.BCHistogramFitter(peak_on_flat, (np.ones(len(edges) - 1), edges), ranges)
+    params = [100, mean, 10**log_sigma]
+    assert fitter.expected(params) == pytest.approx(3 * np.diff(edges) + gaussian_contents(edges, *params), rel=2e-6)
+
+
+@pytest.mark.parametrize("sigma", [0.05, 0.005, 0.0005])
+def test_a_narrow_peak_at_a_place_that_is_no_parameter(sigma):
+    edges = np.linspace(0, 20, 41)
+    fitter = batpy.BCHistogramFitter(
+        lambda x, n: peak_on_flat(x, n, 7.137, sigma), (np.ones(40), edges), {"n": (0, 500)}
+    )
+    assert fitter.expected([300]) == pytest.approx(1.5 + gaussian_contents(edges, 300, 7.137, sigma), rel=1e-6)
+
+
+def test_fixing_a_width_later_is_followed():
+    edges, ranges = np.linspace(0, 20, 41), {"m": (1, 5), "sigma": (1e-4, 5)}
+    fitter = batpy.BCHistogramFitter(
+        lambda x, m, sigma: peak_on_flat(x, 50, 2 * m, sigma), (np.ones(40), edges), ranges
+    )
+    fitter.fix("sigma", 0.002)
+    assert fitter.expected([3.33, 0.002]) == pytest.approx(1.5 + gaussian_contents(edges, 50, 6.66, 0.002), rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "primitive"),
+    [
+        (lambda x, a: a / np.sqrt(x), lambda x, a: 2 * a * np.sqrt(x)),
+        (lambda x, a: 1 + 5 * (x > a), lambda x, a: x + 5 * np.maximum(x - a, 0)),
+        (lambda x, a: 1 + 5 * (x > 2 * a + 0.1), lambda x, a: x + 5 * np.maximum(x - 2 * a - 0.1, 0)),
+        (lambda x, a: np.exp(-30 * a * x), lambda x, a: -np.exp(-30 * a * x) / (30 * a)),
+        (lambda x, a: 2 + np.sin(200 * a * x), lambda x, a: 2 * x - np.cos(200 * a * x) / (200 * a)),
+    ],
+    ids=["pole", "step", "step elsewhere", "steep", "oscillating"],
+)
+def test_rough_functions(function, primitive):
+    edges = np.linspace(0, 10, 21)
+    fitter = batpy.BCHistogramFitter(function, (np.ones(20), edges), {"a": (1, 2)})
+    assert fitter.expected([1.234]) == pytest.approx(np.diff(primitive(edges, 1.234)), rel=1e-5, abs=0)
+
+
+@pytest.mark.parametrize("bins", [20, 40, UNEVEN], ids=["20", "40", "uneven"])
+def test_any_binning_gives_the_yield_and_iminuits_mode(bins):
+    counts, edges = np.histogram(EVENTS, bins, (-5, 5))
+    fit = batpy.BCHistogramFitter(gaussian, (counts, edges), RANGES).fit(seed=1, ess=1000)
+    likelihood = cost.ExtendedBinnedNLL(counts, edges, lambda x, n, m, s: n * special.ndtr((x - m) / s))
+    minuit = Minuit(likelihood, 2000, 0.3, 1.1).migrad().hesse()
+    assert (fit.mode.values.array - minuit.values) / minuit.errors == pytest.approx([0, 0, 0], abs=0.02)
+    assert fit.mode.errors.array == pytest.approx(minuit.errors, rel=0.01)
+    assert fit.mode.values["area"] == pytest.approx(2000, abs=0.5)
+    expected = gaussian_contents(edges, *fit.mode.values.array)
+    assert fit.mode.log_likelihood == pytest.approx(scipy.stats.poisson.logpmf(counts, expected).sum())
+    points, middle = fit.view.points, np.abs(fit.view.points.x) < 1
+    assert (np.abs(fit.view.scale * fit.curve(points.x) - points.y) < 4 * points.y_up)[middle].all()
+
+
+def test_no_events_give_the_textbook_limit():
+    fit = batpy.BCHistogramFitter("n / 10", (np.zeros(10), np.arange(11)), {"n": (0, 30)}).fit(seed=1, ess=40_000)
+    assert fit.posterior.marginal("n").upper_limit(0.95) == pytest.approx(2.9957, abs=0.1)
+
+
+def test_a_bin_that_expects_nothing_or_less():
+    fitter = batpy.BCHistogramFitter("a * (x < 1) + b", ([2, 0], [0, 1, 2]), {"a": (0, 5), "b": (-1, 1)})
+    assert fitter.log_likelihood([3, 0]) == pytest.approx(scipy.stats.poisson.logpmf(2, 3))
+    assert fitter.log_likelihood([0, 0]) == fitter.log_likelihood([3, -0.1]) == -np.inf
+
+
+def test_a_range_takes_whole_bins_and_ignores_faults_outside():
+    counts = np.array([np.nan, 1, 2, 3, -4])
+    fitter = batpy.BCHistogramFitter("c", (counts, np.arange(6) * 0.1), {"c": (0, 50)}, range=(0.05, 0.4))
+    assert fitter.log_likelihood([20]) == pytest.approx(scipy.stats.poisson.logpmf([1, 2, 3], 2).sum())
+
+
+@pytest.mark.parametrize("weight", [1.0, 0.1])
+def test_equal_weights_leave_the_relative_errors(weight):
+    import hist
+
+    weighted = hist.Hist.new.Reg(40, -6, 6).Weight().fill(EVENTS, weight=weight)
+    plain = batpy.BCHistogramFitter(gaussian, np.histogram(EVENTS, 40, (-6, 6)), RANGES)
+    points = np.array([[2000, 0.3, 1.1], [1900, 0.2, 1.3]])
+    found = batpy.BCHistogramFitter(gaussian, weighted, RANGES).log_likelihood_batch(points * [weight, 1, 1])
+    assert found == pytest.approx(plain.log_likelihood_batch(points))
+
+
+def test_uneven_weights_give_iminuits_mode():
+    weights, edges = np.random.default_rng(2).exponential(0.5, 2000), np.linspace(-2, 2.5, 16)
+    sums, squares = (np.histogram(EVENTS, edges, weights=w)[0] for w in (weights, weights**2))
+    mode = batpy.BCHistogramFitter(gaussian, (sums, edges), RANGES, variances=squares).fit(seed=1, ess=500).mode
+    likelihood = cost.ExtendedBinnedNLL(np.c_[sums, squares], edges, lambda x, n, m, s: n * special.ndtr((x - m) / s))
+    minuit = Minuit(likelihood, 1000, 0.3, 1.1).migrad().hesse()
+    assert (mode.values.array - minuit.values) / minuit.errors == pytest.approx([0, 0, 0], abs=0.02)
+    assert mode.errors.array == pytest.approx(minuit.errors, rel=0.01)
+
+
+@pytest.mark.parametrize("sigma", [1.5, 0.15])
+@pytest.mark.parametrize("paired", [False, True])
+def test_two_dimensions(sigma, paired):
+    def blob(x, y, n, s):
+        return 2 + gaussian(x, n, 0.3, s) * gaussian(y, 1, -1, 2 * s)
+
+    edges = np.linspace(-5, 5, 9), UNEVEN
+    expected = np.outer(gaussian_contents(edges[0], 900, 0.3, sigma), gaussian_contents(edges[1], 1, -1, 2 * sigma))
+    expected += 2 * np.outer(*map(np.diff, edges))
+    counts = np.random.default_rng(1).poisson(expected)
+    function = (lambda xy, n, s: blob(*xy, n, s)) if paired else blob
+    fitter = batpy.BCHistogramFitter(function, (counts, *edges), {"n": (0, 2000), "s": (0.1, 3)})
+    exact = scipy.stats.poisson.logpmf(counts, expected).sum()
+    assert fitter.log_likelihood_batch([[900, sigma]] * 5) == pytest.approx([exact] * 5, abs=1e-4)
+
+
+def test_simulated_counts_are_poisson_in_the_effective_counts():
+    edges, rng = np.linspace(0, 1, 2001), np.random.default_rng(1)
+    fitter = batpy.BCHistogramFitter("c", (np.ones(2000), edges), {"c": (0, 1e5)}, variances=np.full(2000, 0.25))
+    toy = fitter.with_data(fitter.simulate([6000], rng)).data
+    assert (toy.values().mean(), toy.values().var(), toy.variances().mean()) == pytest.approx((3, 0.75, 0.75), rel=0.12)
+
+
+@pytest.mark.parametrize(
+    ("counts", "options", "message"),
+    [
+        ([3, np.nan, 1], {}, r"bin 1 \[1, 2\) holds nan"),
+        ([3, -0.2, 1], {}, r"bin 1 \[1, 2\) holds -0.2"),
+        ([3, 2, 1], {"variances": [1, 0, 1]}, r"bin 1 \[1, 2\) holds 2 with variance 0"),
+        ([3, 2, 1], {"range": (0.2, 0.8)}, "No whole bin"),
+    ],
+)
+def test_bad_data_are_named(counts, options, message):
+    with pytest.raises(batpy.DataError, match=message):
+        batpy.BCHistogramFitter("c", (counts, [0, 1, 2, 3]), {"c": (0, 5)}, **options)
+
+
+def test_roots_gaussian_fit(data_folder):
+    histogram = batpy.read_histogram(data_folder / "scikit-hep-testdata/uproot-histograms.root", "one")
+    mode = batpy.BCHistogramFitter(gaussian, histogram, RANGES | {"area": (0, 20_000)}).fit(seed=1, ess=500).mode
+    assert (mode.values["sigma"], mode.errors["sigma"]) == pytest.approx((1.0008, 0.0079), abs=1e-4)
+
+
+def test_roots_voigt_fit(data_folder):
+    masses = batpy.read_table(data_folder / "scikit-hep-testdata/uproot-Zmumu.root", "events", columns="M")[0]
+    ranges = {"area": (0, 5000), "mean": (85, 95), "width": 2.4952, "sigma": (0.1, 5)}
+    mode = batpy.BCHistogramFitter(voigt, np.histogram(masses, 40, (80, 100)), ranges).fit(seed=1, ess=500).mode
+    assert (mode.values["mean"], mode.errors["mean"]) == pytest.approx((90.728, 0.068), abs=1e-3)
