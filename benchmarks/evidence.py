@@ -3,28 +3,13 @@
 `python -m benchmarks.evidence pulls [seeds] [method] [problem ...]` or `python -m benchmarks.evidence nautilus`.
 """
 
-import json
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
-import batpy
+from benchmarks.model import REFERENCE, Benchmark
 from benchmarks.problems import PROBLEMS
-
-REFERENCE = json.loads((Path(__file__).parent / "reference.json").read_text())
-
-
-class Model(batpy.BCModel):
-    def __init__(self, name):
-        super().__init__(name)
-        self.formula, self.data = PROBLEMS[name].log_likelihood, PROBLEMS[name].data
-        for parameter, limits in PROBLEMS[name].ranges.items():
-            self.add_parameter(parameter, *limits)
-
-    def log_likelihood(self, params):
-        return self.formula(params, self.data)
 
 
 def timed(function, *arguments, **options):
@@ -35,7 +20,7 @@ def timed(function, *arguments, **options):
 def pulls(seeds=50, method="auto", *names):
     print(f"{'':16}{'mean pull':>10}{'width':>8}{'largest':>9}{'error':>8}{'calls':>12}{'seconds':>9}  fallbacks")
     for name in names or PROBLEMS:
-        runs = [timed(Model(name).integrate, seed=seed, method=method) for seed in range(int(seeds))]
+        runs = [timed(Benchmark(PROBLEMS[name]).integrate, seed=seed, method=method) for seed in range(int(seeds))]
         errors = np.array([found.log_error for found, _ in runs])
         z = (np.array([found.log_value for found, _ in runs]) - REFERENCE[name]["log_evidence"]) / errors
         calls, seconds = np.median([(found.likelihood_calls, seconds) for found, seconds in runs], axis=0)
@@ -67,11 +52,11 @@ def _nautilus(name):
 def against_nautilus():
     import nautilus  # noqa: F401  (imports are not timed)
 
-    Model("line").integrate(seed=0)
+    Benchmark(PROBLEMS["line"]).integrate(seed=0)
     for name in ("histogram", "peak_search", "four_modes"):
         exact = REFERENCE[name]["log_evidence"]
         (value, error), theirs = timed(_nautilus, name)
-        runs = [timed(Model(name).integrate, seed=seed) for seed in range(5)]
+        runs = [timed(Benchmark(PROBLEMS[name]).integrate, seed=seed) for seed in range(5)]
         found, ours = runs[0][0], np.mean([seconds for _, seconds in runs])
         print(
             f"{name:12} nautilus {theirs:5.1f} s, off by {value - exact:+.3f} +- {error:.3f}; "

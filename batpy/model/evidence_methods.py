@@ -76,7 +76,7 @@ def _importance(work: Integration) -> Estimate:
         return known._replace(method=f"{known.method}, with the weights of the posterior's run")
     check_posterior(work.problem, work.posterior, likelihood=True)
     space = Space(target, position.kernel.chart)
-    return importance.by_proposal(space, position.kernel.mixture, work.rng, work.goal, position.weights)
+    return importance.by_proposal(space, position.kernel.proposal, work.rng, work.goal, position.weights)
 
 
 def _bridge(work: Integration) -> Estimate:

@@ -1,7 +1,8 @@
 """The likelihood of many toy data sets in one call.
 
 The arrays in which the toys differ become a `Batch`, as the parameters do, so the user's unchanged code runs on
-all toys at once. Its values are held to those of the plain loop, which takes over where they differ.
+all toys at once. Failing that, a model's own batch function gets the points of one toy at a time. The values are
+held to those of the plain loop, which takes over where they differ.
 """
 
 import copy
@@ -14,7 +15,7 @@ from batpy.core.arrays import Array
 from batpy.evaluation.batch.runner import BatchedFunction
 from batpy.evaluation.method import Layout, Unsupported
 from batpy.evaluation.plain import PlainLoop
-from batpy.model.definition import Definition
+from batpy.model.definition import Definition, matches_likelihood
 
 _DEEPEST = 6
 _NUMBERS_PER_CHUNK = 2**16
@@ -26,15 +27,19 @@ class ToyLikelihoods:
 
     def __init__(self, model: Definition, layout: Layout, datasets: Sequence[Any], batched: bool = True) -> None:
         self._model, self._layout = model, layout
-        self._loops = [PlainLoop(model.with_data(data).log_likelihood, layout, "log_likelihood") for data in datasets]
+        self._twins = [model.with_data(data) for data in datasets]
+        self._loops = [PlainLoop(twin.log_likelihood, layout, "log_likelihood") for twin in self._twins]
         self._stack = stacked(datasets) if batched else None
+        self._own_batch = batched and matches_likelihood(model, "log_likelihood_batch")
 
     def __call__(self, points: Array, rows: Array) -> Array:
         if self._stack is not None:
             try:
-                return self._batched(self._stack, points, rows)
+                return self._mended(self._batched(self._stack, points, rows), points, rows)
             except Unsupported:
                 self._stack = None
+        if self._own_batch:
+            return self._mended(self._toy_by_toy(points, rows), points, rows)
         return self.plainly(points, rows)
 
     def plainly(self, points: Array, rows: Array) -> Array:
@@ -43,10 +48,23 @@ class ToyLikelihoods:
 
     def confirms(self, points: Array, rows: Array) -> bool:
         """Whether the values at these points are right. If not, all later ones come from the plain loop."""
-        if self._stack is None or np.allclose(self(points, rows), self.plainly(points, rows), rtol=1e-11, atol=1e-7):
+        fast = self._stack is not None or self._own_batch
+        if not fast or np.allclose(self(points, rows), self.plainly(points, rows), rtol=1e-11, atol=1e-7):
             return True
-        self._stack = None
+        self._stack, self._own_batch = None, False
         return False
+
+    def _mended(self, values: Array, points: Array, rows: Array) -> Array:
+        """Let the plain loop decide where there is no valid number: it raises the proper error."""
+        if (invalid := ~(values < np.inf)).any():
+            values[invalid] = self.plainly(points[invalid], rows[invalid])
+        return values
+
+    def _toy_by_toy(self, points: Array, rows: Array) -> Array:
+        params, values, order = self._layout.expand(points).T, np.empty(len(rows)), np.argsort(rows, kind="stable")
+        for own in np.split(order, 1 + np.flatnonzero(np.diff(rows[order]))) if len(rows) else ():
+            values[own] = self._twins[rows[own[0]]].log_likelihood_batch(params[own])
+        return values
 
     def _batched(self, stack: "Stack", points: Array, rows: Array) -> Array:
         model, columns = self._model, self._layout.expand(points)
@@ -66,8 +84,6 @@ class ToyLikelihoods:
             if found.ndim != 1:
                 raise Unsupported("it does not return one number")
             values[part] = found
-        if (invalid := ~(values < np.inf)).any():
-            values[invalid] = self.plainly(points[invalid], rows[invalid])
         return values
 
 

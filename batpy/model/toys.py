@@ -50,7 +50,7 @@ def refit_toys(problem: Problem, datasets: Sequence[Any], mode: Mode, batched: b
     likelihoods = ToyLikelihoods(problem.model, layout, datasets, batched)
     box = Box.of(target)
     start = box.inset(mode.values.array[layout.free], mode.curvature)
-    height = _with_prior(problem, likelihoods, mode.of == "posterior")
+    height = with_prior(problem, likelihoods, mode.of == "posterior")
     starts = np.tile(start, (len(rows), 1))
     with np.errstate(all="ignore"):
         likelihoods.confirms(starts[:8], rows[:8])
@@ -58,13 +58,13 @@ def refit_toys(problem: Problem, datasets: Sequence[Any], mode: Mode, batched: b
         ends = target.wrap(fits.points)
         if not likelihoods.confirms(ends[::4], rows[::4]):
             return refit_toys(problem, datasets, mode, batched=False)
-        own = _with_prior(problem, lambda points, _: problem.likelihood(points), mode.of == "posterior")
+        own = with_prior(problem, lambda points, _: problem.likelihood(points), mode.of == "posterior")
         observed = ascend(own, start[None], box, mode.curvature, _TOLERANCE, iterations=1)
         first, last = likelihoods(starts, rows), likelihoods(ends, rows)
     return Refits(layout.expand(ends).T, last, first, fits.first_slopes - observed.first_slopes)
 
 
-def _with_prior(problem: Problem, likelihoods: Height, added: bool) -> Height:
+def with_prior(problem: Problem, likelihoods: Height, added: bool) -> Height:
     """The likelihoods where the prior is not zero, with the log prior `added` or not."""
 
     def height(points: Array, rows: Array) -> Array:

@@ -47,7 +47,7 @@ def unexplained_share(statistics: Array, scores: Array) -> float:
     """The share of the variance of `statistics` that is no linear function of `scores[toy, k]`."""
     design = np.column_stack([np.ones(len(statistics)), whitened(scores)])
     residuals = statistics - design @ np.linalg.lstsq(design, statistics)[0]
-    return float(residuals.var() / statistics.var()) if statistics.var() > 0 else 0.0
+    return float(residuals.var() / statistics.var()) if np.ptp(statistics) > 0 else 1.0
 
 
 def whitened(scores: Array) -> Array:

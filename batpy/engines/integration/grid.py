@@ -21,7 +21,7 @@ _MOST_CELLS = 2**25
 _GROWTH = (2.0, 1.5, 1.3, 1.2, 1.15)  # of the cells on an axis, by dimension
 _FIRST_CELLS = (64, 24, 16, 12, 10)
 _MARGINAL_CELLS = (4096, 400, 100)
-_OUTSIDE = 1e-5  # the share of the mass that the box may miss
+_OUTSIDE = 1e-4  # the share of the mass that the box may miss
 _MARGINAL_TOLERANCE = 3e-3
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.exploration.chart import Space
 from batpy.engines.integration.estimate import Estimate, Goal, Unreliable, out_of_reach
-from batpy.engines.sampling.learned.independence import propose
+from batpy.engines.sampling.learned.independence import Proposal, propose
 from batpy.engines.sampling.learned.pre_run import learn_proposal
 from batpy.stats.tails import HEAVY_TAIL, tail_index
 from batpy.stats.weights import WeightSummary
@@ -44,7 +44,9 @@ def by_learned_proposal(target: Target, rng: np.random.Generator, goal: Goal) ->
     return by_proposal(learner.space, trial.proposal, rng, goal, WeightSummary())
 
 
-def by_proposal(space: Space, proposal: Any, rng: np.random.Generator, goal: Goal, known: WeightSummary) -> Estimate:
+def by_proposal(
+    space: Space, proposal: Proposal, rng: np.random.Generator, goal: Goal, known: WeightSummary
+) -> Estimate:
     """Add draws from `proposal` to the `known` ones until the goal is met."""
 
     def draw(count: int) -> Draws:
@@ -107,7 +109,7 @@ def _accumulate(
         effective = max(weights.effective_number, 1.0)
         needed = max(weights.count / effective - 1, 1e-3) / goal.precision**2
         needed = max(needed, weights.count * _FEWEST_EFFECTIVE / effective)
-        if weights.count >= most or (needed > 5 * most and weights.count - start > 0.05 * goal.calls):
+        if weights.count >= most or (needed > 1.5 * most and weights.count - start > 0.01 * goal.calls):
             raise Unreliable(out_of_reach(weights.log_mean, weights.log_mean_error, max(needed, most)), heaviest)
         if weights.count > patience * max(needed, goal.precision**-2) or needed * goal.precision**2 > 30 * patience:
             raise Unreliable("a few heavy weights dominate its error", heaviest)
