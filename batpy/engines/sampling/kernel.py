@@ -9,6 +9,8 @@ from batpy.core.arrays import Array, Frozen
 from batpy.core.target import Target
 from batpy.stats.weights import WeightSummary
 
+DEFAULT_CHAINS = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Block(Frozen):

@@ -75,7 +75,7 @@ class Bent(Frozen):
         pieces = np.clip(z * (1 / _SPACING) - KNOTS[0] / _SPACING, 0, len(KNOTS) - 2).astype(np.intp)
         pieces += (len(KNOTS) - 1) * np.arange(self.size)[:, None]
         intercepts, slopes = (table.take(pieces) for table in self._lines)
-        u, base = (np.add(intercepts, z * slopes, out=intercepts), np.ones((self.size + 1, count)))
+        u, base = np.add(intercepts, z * slopes, out=intercepts), np.ones((self.size + 1, count))
         log_density -= np.log(slopes).sum(axis=0) + self._log_volume
         for row, values in enumerate(u):
             shift, log_width = self._centre_and_width(row, base)

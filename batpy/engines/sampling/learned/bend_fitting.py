@@ -114,14 +114,14 @@ def _regress(
 def _candidates(base: Array, residuals: Array, weights: Array, cubic: bool) -> list[tuple[int, ...]]:
     """The terms that the residuals correlate with most."""
     residuals = residuals - weights @ residuals / weights.sum()
-    pulls, doubts = (weights * residuals, weights**2 * (weights @ residuals**2 / weights.sum()) + 1e-300)
+    pulls, doubts = weights * residuals, weights**2 * (weights @ residuals**2 / weights.sum()) + 1e-300
     squares = base * base
     first, second = (index[1:] for index in np.tril_indices(len(base)))
-    sums, variances = (((base * pulls) @ base.T)[first, second], ((squares * doubts) @ squares.T)[first, second])
+    sums, variances = ((base * pulls) @ base.T)[first, second], ((squares * doubts) @ squares.T)[first, second]
     factors = np.column_stack([first, second, np.zeros_like(first)])
     if cubic:
         cubes, rows = (base * (squares - 3))[1:], np.arange(1, len(base))
-        sums, variances = (np.append(sums, cubes @ pulls), np.append(variances, cubes**2 @ doubts))
+        sums, variances = np.append(sums, cubes @ pulls), np.append(variances, cubes**2 @ doubts)
         factors = np.vstack([factors, np.outer(rows, [1, 1, 1])])
     scores = sums**2 / variances
     best = np.argsort(-scores)[:_MOST_NEW_TERMS]
@@ -138,9 +138,9 @@ def _warp(values: Array, weights: Array, size: int) -> Array:
     pieces = 0.5 * (KNOTS[1:] + KNOTS[:-1])
     log_slopes, offset = np.zeros(len(pieces)), 0.0
     if len(levels) >= 8:
-        quantiles, counts = (np.interp(special.ndtr(levels), below, ordered), count * np.diff(special.ndtr(levels)))
+        quantiles, counts = np.interp(special.ndtr(levels), below, ordered), count * np.diff(special.ndtr(levels))
         measured = np.log(np.maximum(np.diff(quantiles) / np.diff(levels), 1e-6))
-        design, root_counts = (np.vander(0.5 * (levels[1:] + levels[:-1]), 4), np.sqrt(counts + 0.01 * counts.max()))
+        design, root_counts = np.vander(0.5 * (levels[1:] + levels[:-1]), 4), np.sqrt(counts + 0.01 * counts.max())
         cubic = np.linalg.lstsq(design * root_counts[:, None], measured * root_counts)[0]
         cubic *= max(0.0, 1 - 6 / (counts @ (design @ cubic) ** 2 + 1e-9))  # less what is noise
         # Beyond the measured levels the slope may go on rising, but never falls.

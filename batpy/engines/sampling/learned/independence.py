@@ -60,18 +60,19 @@ def unpacked(state: Array) -> Sample:
 class Independence(Kernel):
     """Blocks of `steps` iterations, each of `stride` draws from `proposal`.
 
-    `covering` is the mixture that learning would go on from, with the broad component last.
-    `time` is the expected number of proposals for one effective draw. The mixture was learned for a run of
-    `planned_ess`, and has been learned again `relearned` times.
+    `time` is the expected number of proposals for one effective draw. The rest serves to learn again: `covering` is
+    the mixture to go on from, with the broad component last, for a run of `planned_ess` in `chains` chains, if that
+    number was asked for. That has happened `relearned` times.
     """
 
     chart: Chart
     proposal: Proposal
-    covering: Mixture
     steps: int
     stride: int
     time: float
+    covering: Mixture
     planned_ess: float
+    chains: int | None
     relearned: int
 
     @property

@@ -32,7 +32,7 @@ class Walkers:
     """
 
     def __init__(self, space: Space, mixture: Mixture, sample: Sample, length: float, power: float = 1.0) -> None:
-        self.space, self.mixture, self.sample, self.length = (space, mixture, sample, length)
+        self.space, self.mixture, self.sample, self.length = space, mixture, sample, length
         self._power = power
         self._distances, self._terms, self.log_weights = self._place(sample)
 

@@ -76,7 +76,7 @@ def _times(drawn: Drawn, log_weights: Array) -> Array:
     masses = normalised(log_weights)
     kept = np.flatnonzero(masses > 0)
     masses, heaviness = masses[kept], drawn.heaviness[kept]
-    scores, weights = (_scores(drawn.y.take(kept, axis=1), masses), masses * len(log_weights))
+    scores, weights = _scores(drawn.y.take(kept, axis=1), masses), masses * len(log_weights)
     ratios = [
         (1 - heaviness) * (1 - share) / (1 - _TRIED_SHARE) + heaviness * share / _TRIED_SHARE for share in _SHARES
     ]
