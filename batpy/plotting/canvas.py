@@ -1,15 +1,17 @@
 """Figures, axes and legends. Sizes follow the font size, so that layouts hold under any style."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubplotParams
 from matplotlib.font_manager import FontProperties
+from matplotlib.legend import Legend
 
 from batpy.core.errors import ModelError
 from batpy.core.variables import Variable
@@ -29,6 +31,11 @@ def font_size() -> float:
     return max(FontProperties(size=size).get_size_in_points() for size in sizes) / 72
 
 
+def scaled(points: float) -> float:
+    """A line width or a marker size that suits a 10-point font, for the current one."""
+    return points * 7.2 * font_size()
+
+
 def ink() -> Any:
     """The current style's colour for text and plain lines."""
     return matplotlib.rcParams["text.color"]
@@ -36,7 +43,9 @@ def ink() -> Any:
 
 def new_figure(width: float, height: float, layout: str = "constrained") -> Figure:
     """A figure whose size is given in units of the font size."""
-    return pyplot.figure(figsize=(width * font_size(), height * font_size()), layout=layout)
+    # Labels and legends are fitted to the axes before the layout runs, so these start near their final size.
+    margins = SubplotParams(min(5 / width, 0.3), min(4 / height, 0.3), 1 - 1 / width, 1 - 1 / height)
+    return pyplot.figure(figsize=(width * font_size(), height * font_size()), layout=layout, subplotpars=margins)
 
 
 def one_axes(ax: Axes | None, size: tuple[float, float] = (42, 31)) -> Axes:
@@ -48,7 +57,7 @@ def one_axes(ax: Axes | None, size: tuple[float, float] = (42, 31)) -> Axes:
     return ax
 
 
-def panels(ax: Any, count: int, size: tuple[float, float] = (21, 15), columns: int | None = None) -> list[Axes]:
+def panels(ax: Any, count: int, size: tuple[float, float] = (22, 17), columns: int | None = None) -> list[Axes]:
     """`count` axes: those of `ax`, or else a grid in a new figure, each of `size` font sizes."""
     if ax is not None:
         given = list(np.ravel(ax))
@@ -74,7 +83,7 @@ def label_axis(ax: Axes, which: str, variable: Variable) -> None:
     """Give the "x" or "y" axis the variable's label and unit, wrapped to its length, and ticks that fit."""
     axis, length = (ax.xaxis, ax.bbox.width) if which == "x" else (ax.yaxis, ax.bbox.height)
     letters = length * 72 / ax.figure.dpi / (LETTER_WIDTH * float(axis.label.get_fontsize()))
-    axis.set_label_text(labels.title(variable, max(int(letters), 12)))
+    ax.set(**{f"{which}label": labels.title(variable, max(int(letters), 12))})
     whole_ticks(axis)
 
 
@@ -86,11 +95,8 @@ def legend_above_data(ax: Axes, entries: Entries | None = None) -> None:
     handles, texts = ax.get_legend_handles_labels() if entries is None else _unzipped(entries)
     if not handles:
         return
-    for columns in range(min(len(handles), 2 if len(handles) == 4 else 3), 0, -1):
-        legend = ax.legend(handles, texts, loc="upper left", ncols=columns, **_LEGEND_STYLE)
-        box = legend.get_window_extent()
-        if box.x1 < ax.bbox.x1:
-            break
+    place = functools.partial(ax.legend, handles, texts, loc="upper left")
+    box = _widest_that_fits(place, len(handles), 3, ax.bbox.width).get_window_extent()
     share = min((ax.bbox.y1 - box.y0) / ax.bbox.height, 0.6)
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(ax.get_ylim())
@@ -99,10 +105,8 @@ def legend_above_data(ax: Axes, entries: Entries | None = None) -> None:
 
 def legend_above_figure(figure: Figure, entries: Entries) -> None:
     """Put one legend over all panels of a figure that has a constrained layout."""
-    handles, texts = _unzipped(entries)
-    longest = max(len(line) for text in texts for line in text.split("\n"))
-    columns = int(figure.get_figwidth() / font_size() / (0.85 * LETTER_WIDTH * longest + 3))
-    figure.legend(handles, texts, loc="outside upper center", ncols=max(1, min(columns, len(texts))), **_LEGEND_STYLE)
+    place = functools.partial(figure.legend, *_unzipped(entries), loc="outside upper center")
+    _widest_that_fits(place, len(entries), 8, figure.bbox.width)
 
 
 def legend_for_panels(axes: Sequence[Axes], entries: Entries, own_figure: bool) -> None:
@@ -113,12 +117,15 @@ def legend_for_panels(axes: Sequence[Axes], entries: Entries, own_figure: bool) 
         legend_above_data(axes[0], entries)
 
 
-def legend_above_frame(ax: Axes, entries: Entries, own_figure: bool) -> None:
-    """A legend for axes that have no room inside: over the figure if that was made for them."""
-    if own_figure:
-        legend_above_figure(figure_of(ax), entries)
-    else:
-        ax.legend(*_unzipped(entries), loc="lower left", bbox_to_anchor=(0, 1), ncols=3, **_LEGEND_STYLE)
+def _widest_that_fits(place: Callable[..., Legend], count: int, most_columns: int, width: float) -> Legend:
+    """The legend of `count` entries with the fewest rows that is narrower than `width` pixels."""
+    choices = {math.ceil(count / rows) for rows in range(math.ceil(count / most_columns), count + 1)}
+    for columns in sorted(choices, reverse=True):
+        legend = place(ncols=columns, **_LEGEND_STYLE)
+        if columns == 1 or legend.get_window_extent().width < 0.97 * width:
+            break
+        legend.remove()
+    return legend
 
 
 def _unzipped(entries: Entries) -> tuple[list[Any], list[str]]:

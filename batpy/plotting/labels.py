@@ -9,7 +9,7 @@ from matplotlib.mathtext import MathTextParser
 
 from batpy.core.variables import Variable
 
-_MOST_LINES = 3
+_MOST_LINES = 4
 _LONGEST_FORMULA = 400
 _TEX_SPECIALS = re.compile(r"[\\{}$&#^_%~<>|]")
 

@@ -15,7 +15,7 @@ from matplotlib.transforms import Bbox, BboxTransform, TransformedBbox
 from batpy.core.errors import ModelError
 from batpy.core.variables import Variable
 from batpy.plotting import labels
-from batpy.plotting.canvas import LETTER_WIDTH, font_size, ink, label_axis, new_figure
+from batpy.plotting.canvas import LETTER_WIDTH, font_size, ink, label_axis, new_figure, scaled
 from batpy.plotting.shapes import Panel, Range
 from batpy.plotting.ticks import round_values, tick_texts, typeset
 
@@ -50,7 +50,8 @@ def triangle_of_axes(sides: Sequence[Side], tops: Sequence[float], ax: Any) -> d
             label_axis(each, "y", sides[row].variable)
             each.yaxis.label.set_visible(column == 0)
         if row == count - 1 and count > 1:
-            each.xaxis.majorTicks[0].label1.set(horizontalalignment="right", rotation_mode="anchor")
+            for tick in each.xaxis.majorTicks:
+                tick.label1.set(horizontalalignment="right", rotation_mode="anchor")
     return {place: Panel.of(each) for place, each in axes.items()}
 
 
@@ -71,7 +72,9 @@ def cells_in_one_axes(
         view = Bbox(np.transpose([columns[column].view, y_view]))
         panels[row, column] = Panel(ax, BboxTransform(view, box) + ax.transData, TransformedBbox(box, ax.transData))
         frames.append(box.corners()[[0, 1, 3, 2]])
-    ax.add_collection(PolyCollection(frames, facecolors="none", edgecolors=ink(), linewidths=0.5), autolim=False)
+    ax.add_collection(
+        PolyCollection(frames, facecolors="none", edgecolors=ink(), linewidths=scaled(0.5)), autolim=False
+    )
     return panels
 
 
@@ -80,7 +83,7 @@ def grow_to_fit(figure: Figure, axes: Sequence[Axes]) -> None:
     boxes = [box for ax in axes if (box := ax.get_tightbbox()) is not None]
     needed = Bbox.union(boxes).padded(_MARGIN * font_size() * figure.dpi)
     places = [each.bbox.transformed(BboxTransform(needed, Bbox.unit())) for each in figure.axes]
-    figure.set_size_inches(*needed.size / figure.dpi)
+    figure.set_size_inches(needed.width / figure.dpi, needed.height / figure.dpi)
     for each, place in zip(figure.axes, places, strict=True):
         each.set_position(place)
 
@@ -104,7 +107,8 @@ def _given_triangle(count: int, ax: Any) -> dict[Place, Axes]:
 def _label_cells(ax: Axes, which: str, sides: Sequence[Side | None]) -> None:
     """Minor ticks carry the numbers, and major ticks without marks the names."""
     axis = ax.xaxis if which == "x" else ax.yaxis
-    places, texts = [], []
+    places: list[float] = []
+    texts: list[str] = []
     labelled = {index: side for index, side in enumerate(sides) if side is not None}
     for index, (_, (low, high)) in labelled.items():
         values = round_values(low + 0.08 * (high - low), high - 0.08 * (high - low), 3)
@@ -114,6 +118,6 @@ def _label_cells(ax: Axes, which: str, sides: Sequence[Side | None]) -> None:
     axis.set_ticks(places, texts, minor=True, fontsize="x-small", rotation=90 if which == "x" else 0)
     depth = max((t.get_window_extent().size[int(which == "x")] for t in axis.get_ticklabels(minor=True)), default=0)
     names = [labels.title(side.variable, int(1.15 * _CELL / LETTER_WIDTH)) for side in labelled.values()]
-    turned = {"rotation": 90, "va": "center", "multialignment": "center"} if which == "y" else {}
+    turned: dict[str, Any] = {"rotation": 90, "va": "center", "multialignment": "center"} if which == "y" else {}
     axis.set_ticks([index + 0.5 for index in labelled], names, fontsize="small", **turned)
     axis.set_tick_params(which="major", length=0, pad=72 * (depth / ax.figure.dpi + font_size()))

@@ -16,14 +16,16 @@ from batpy.results.levels import ONE_SIGMA
 from batpy.results.posterior import Posterior
 from batpy.results.result import Result
 
+_CENTRAL = 0.5 + 0.5 * ONE_SIGMA * np.array([-1, 0, 1])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Impacts(Result):
     """The impacts of `nuisances` on `variable`, whose standard deviation is `std`, from the largest down.
 
     `impacts["t"]` is how far the variable's mean moves when t rises by its own posterior standard deviation:
-    cov(variable, t) / sd(t). `error` is the Monte Carlo error of that. `up` and `down` are the moves for a rise
-    and for a fall from a parabola, and differ in size where the dependence is curved.
+    cov(variable, t) / sd(t). `error` is the Monte Carlo error of that. `up` and `down` are the moves along
+    a fitted parabola as t goes from its median to the ends of its central 68.27%, so they show asymmetry.
 
     For a nuisance with a prior of its own that is not flat, `pull` is (posterior mean - prior median) / prior
     width and `constraint` is posterior sd / prior width, with half the central 68.27% as the width. Else they are NaN.
@@ -94,8 +96,9 @@ def _moves(posterior: Posterior, nuisance: str, name: str) -> tuple[float, float
     t, s = (pair.draws - pair.mean[:, None]) / pair.std[:, None]
     rho, std = pair.correlation, float(pair.std[1])
     error = np.std(s * t - 0.5 * rho * t**2) / np.sqrt(pair.ess)  # each draw's influence on cov / sd
-    slope, curvature = np.linalg.lstsq(np.vander(t, 3, increasing=True), s)[0][1:]
-    return std * rho, std * error, std * (curvature + slope), std * (curvature - slope)
+    parabola = np.linalg.lstsq(np.vander(t, 3), s)[0]
+    low, middle, high = np.polyval(parabola, np.quantile(t, _CENTRAL))
+    return std * rho, std * error, std * (high - middle), std * (low - middle)
 
 
 def _pull(posterior: Posterior, nuisance: str) -> tuple[float, float]:
@@ -104,5 +107,5 @@ def _pull(posterior: Posterior, nuisance: str) -> tuple[float, float]:
         return np.nan, np.nan
     x, density = curve
     below = np.append(0.0, np.cumsum(0.5 * (density[1:] + density[:-1]) * np.diff(x)))
-    low, median, high = np.interp(0.5 + 0.5 * ONE_SIGMA * np.array([-1, 0, 1]), below / below[-1], x)
+    low, median, high = np.interp(_CENTRAL, below / below[-1], x)
     return 2 * (marginal.mean - median) / (high - low), 2 * marginal.std / (high - low)

@@ -98,7 +98,9 @@ class Marginal2D(Result):
         edges = self.histogram.edges[1 - row]
         slices = int(np.clip(2 * self.ess ** (1 / 3), 4, 40))
         fewest = 10 * self.draws.shape[1] / self.ess
-        return binning.profile(self.draws[1 - row], self.draws[row], np.linspace(*edges[[0, -1]], slices + 1), fewest)
+        return binning.profile(
+            self.draws[1 - row], self.draws[row], np.linspace(edges[0], edges[-1], slices + 1), fewest
+        )
 
     def plot(self, **options: Any) -> Any:
         """Draw the smallest regions as `batpy.plots.marginal2d` does, and return the axes."""

@@ -20,6 +20,7 @@ from batpy.stats.scale import Scale
 _STRONG_CORRELATION = 0.8
 _ENTROPY_GAINED_BY_SHEAR = 0.45
 _KERNEL_WIDTHS = 0.7 * 1.35 ** np.arange(13)  # in cells
+_AS_HIGH = 0.99
 _PENALTY = 2.0  # in units of Akaike's
 
 
@@ -58,6 +59,8 @@ class Surface:
         """The highest point, refined by a parabola along each axis of the grid."""
         inner = np.where(self.masses > 0, self.density[1:-1, 1:-1], 0.0)
         i, j = (int(index) + 1 for index in np.unravel_index(inner.argmax(), inner.shape))
+        i = _end_if_as_high(self.density[:, j], i)
+        j = _end_if_as_high(self.density[i], j)
         along, across = _vertex(self.density[:, j], i), _vertex(self.density[i], j)
         x, y = (
             np.interp(along, [-1, 0, 1], grid[i - 1 : i + 2, j])
@@ -142,6 +145,12 @@ def _trial(masses: Array, areas: Array, density: Array, index: int, ess: float) 
 def _kernel(size: int, width: float) -> Array:
     distances = (np.arange(size) - np.arange(size)[:, None]) / width
     return np.exp(-0.5 * distances**2) * (np.abs(distances) < 5)
+
+
+def _end_if_as_high(values: Array, index: int) -> int:
+    """The kernel flattens a slope that rises to a limit, so a limit that is about as high is the maximum."""
+    end = 1 if values[1] > values[-2] else len(values) - 2
+    return end if values[min(end, index) : max(end, index) + 1].min() > _AS_HIGH * values[index] else index
 
 
 def _vertex(values: Array, index: int) -> float:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from batpy.core.errors import suggests_options
 from batpy.plotting import labels
 from batpy.plotting.bands import fill_strands
-from batpy.plotting.canvas import legend_above_data, one_axes
+from batpy.plotting.canvas import ink, legend_above_data, one_axes, scaled
 from batpy.plotting.colours import band_colours
 from batpy.plotting.ticks import whole_ticks
 from batpy.results.band import Band
@@ -43,9 +43,9 @@ def band(
         fill_strands(ax, band.x, pieces, facecolor=fills[index], label=describe(band.kind, level), zorder=depth)
     if median or (median is None and band.pieces.shape[2] == 1):
         order = np.argsort(band.x)
-        ax.plot(band.x[order], band.median[order], color=ax.xaxis.label.get_color(), linewidth=1, label="median")
-    for axis, text, default in ((ax.xaxis, x_label, "x"), (ax.yaxis, y_label, "y")):
-        axis.set_label_text((axis.get_label_text() or default) if text is None else labels.label(text))
+        ax.plot(band.x[order], band.median[order], color=ink(), linewidth=scaled(1), label="median")
+    for axis, text, name in ((ax.xaxis, x_label, "x"), (ax.yaxis, y_label, "y")):
+        ax.set(**{f"{name}label": (axis.get_label_text() or name) if text is None else labels.label(text)})
         whole_ticks(axis)
     if legend:
         legend_above_data(ax)

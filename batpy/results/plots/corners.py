@@ -97,7 +97,7 @@ def _finished(grid: dict[Place, Panel], entries: Entries, own_figure: bool) -> F
     """Adds the legend in the empty corner, to the right of the first panel."""
     first, last_row = grid[0, 0], max(grid)[0]
     handles, texts = zip(*entries, strict=True)
-    place = {"loc": "upper left", "bbox_to_anchor": (1.0 + (last_row > 1), 1.0)}
+    place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1.0 + (last_row > 1), 1.0)}
     legend = first.ax.legend(handles, texts, frameon=False, bbox_transform=BboxTransformTo(first.clip), **place)
     legend.set_in_layout(own_figure)
     figure = figure_of(first.ax)

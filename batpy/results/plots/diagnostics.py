@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -13,7 +14,16 @@ from batpy.core.arrays import Array
 from batpy.core.errors import ModelError, suggests_options, whole_number
 from batpy.core.variables import Variable
 from batpy.plotting import labels
-from batpy.plotting.canvas import Entries, figure_of, label_axis, legend_above_data, legend_for_panels, one_axes, panels
+from batpy.plotting.canvas import (
+    Entries,
+    figure_of,
+    label_axis,
+    legend_above_data,
+    legend_for_panels,
+    one_axes,
+    panels,
+    scaled,
+)
 from batpy.plotting.colours import GREY, colour, line_style
 from batpy.plotting.ticks import whole_ticks
 from batpy.results.plots.choosing import checked_posterior, chosen
@@ -24,6 +34,7 @@ from batpy.stats.tally import on_a_line
 _MOST_LINES = 6  # with colours of their own
 _POINTS_A_TRACE = 500
 _RANK_BINS = 20
+_PANEL = (27, 17)
 _NAME_WIDTH = 28  # letters
 
 
@@ -34,13 +45,13 @@ def traces(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
     Long chains are thinned to 500 points. A pre-run that was kept comes first, at negative numbers.
     """
     shown = chosen([checked_posterior(posterior)], names)
-    axes = panels(ax, len(shown), (27, 14))
+    axes = panels(ax, len(shown), _PANEL)
     for each, name in zip(axes, shown, strict=True):
         chains = _chains(posterior, name)
         _draw_chains(each, posterior.kept.stride * np.arange(chains.shape[1]), chains)
         if (early := _pre_run_chains(posterior, name)) is not None:
             _draw_chains(each, np.arange(-early.shape[1], 0) / (posterior.run.settings.get("lag") or 1), early)
-            each.axvline(0, color=GREY, linewidth=1)
+            each.axvline(0, color=GREY, linewidth=scaled(1))
         each.set_xlabel("draw")
         each.margins(x=0)
         whole_ticks(each.xaxis)
@@ -56,13 +67,11 @@ def ranks(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
 
     Chains that agree are flat at 1, and mostly inside the band of two standard errors.
     """
-    from scipy.stats import rankdata
-
     shown = chosen([checked_posterior(posterior)], names)
-    axes, edges = panels(ax, len(shown), (27, 14)), np.linspace(0, 1, _RANK_BINS + 1)
+    axes, edges = panels(ax, len(shown), _PANEL), np.linspace(0, 1, _RANK_BINS + 1)
     for each, name in zip(axes, shown, strict=True):
         chains = _chains(posterior, name)
-        shares = (rankdata(chains).reshape(chains.shape) - 0.5) / chains.size
+        shares = _rank_shares(chains)
         noise = 2 * math.sqrt(_RANK_BINS * len(chains) / np.clip(posterior.ess[name], 1, chains.size))
         each.axhspan(max(1 - noise, 0), 1 + noise, color=GREY, alpha=0.2, linewidth=0)
         for index, chain in enumerate(shares[:_MOST_LINES]):
@@ -88,7 +97,7 @@ def autocorrelation(posterior: Posterior, *names: str, ax: Axes | None = None, m
     reach = 2 * int(np.argmax(curves < 0.02, axis=1).max() or curves.shape[1])
     count = (max(reach, 10) if max_lag is None else whole_number("max_lag", max_lag) // stride) + 1
     ax, curves = one_axes(ax), curves[:, :count]
-    ax.axhline(0, color=GREY, linewidth=0.5)
+    ax.axhline(0, color=GREY, linewidth=scaled(0.5))
     entries = _draw_variables(ax, stride * np.arange(curves.shape[1]), curves, [posterior.variable(n) for n in shown])
     ax.set(xlabel="lag [draws]", ylabel="autocorrelation")
     ax.margins(x=0)
@@ -117,7 +126,7 @@ def pre_run(posterior: Posterior, *, ax: Any = None) -> Figure:
             each.text(0.5, 0.5, "not measured", ha="center", color=GREY, transform=each.transAxes)
         each.set(xlim=(0, 1.05 * course.calls[-1]), xlabel=course.unit, ylabel=text)
         whole_ticks(each.xaxis)
-    axes[0].axhline(1, color=GREY, linewidth=0.5)
+    axes[0].axhline(1, color=GREY, linewidth=scaled(0.5))
     axes[0].set_yscale("log" if np.nanmax(course.r_values, initial=1) > 30 else "linear")
     whole_ticks(axes[0].yaxis)
     axes[1].set_ylim(0, 1.03)
@@ -141,10 +150,19 @@ def _unwrapped(posterior: Posterior, name: str, chains: Array) -> Array:
     return on_a_line(chains, posterior.variable(name), posterior.marginal(name).shape.lower)
 
 
+def _rank_shares(chains: Array) -> Array:
+    """Each draw's rank as a share of all. Equal values are ranked in an order that favours no chain."""
+    shuffled = np.random.default_rng(0).permutation(chains.size)
+    shares = np.empty(chains.size)
+    shares[shuffled[np.argsort(chains.take(shuffled), kind="stable")]] = np.linspace(0, 1, chains.size)
+    return shares.reshape(chains.shape)
+
+
 def _draw_chains(ax: Axes, numbers: Array, chains: Array) -> None:
     step = math.ceil(len(numbers) / _POINTS_A_TRACE)
     for index, chain in enumerate(chains[:_MOST_LINES]):
-        ax.plot(numbers[::step], chain[::step], color=colour(index), linewidth=0.5, alpha=0.8)
+        dots: dict[str, Any] = {"markersize": scaled(3), "markerfacecolor": colour(index), "markeredgewidth": 0}
+        ax.plot(numbers[::step], chain[::step], ".-", color=to_rgba(colour(index), 0.2), linewidth=scaled(0.4), **dots)
 
 
 def _chain_entries(posterior: Posterior) -> Entries:
@@ -159,12 +177,12 @@ def _verdict(posterior: Posterior, name: str) -> str:
 
 def _draw_variables(ax: Axes, x: Array, curves: Array, variables: list[Variable], marker: str = "") -> Entries:
     """One line for each variable. The first few get a colour and a name, and the rest are grey."""
-    look = {"marker": marker, "markersize": 3}
+    look: dict[str, Any] = {"marker": marker, "markersize": scaled(3)}
     entries = [
         (ax.plot(x, curve, **look, **line_style(index))[0], labels.symbol(variable, _NAME_WIDTH))
         for index, (curve, variable) in enumerate(zip(curves[:_MOST_LINES], variables, strict=False))
     ]
     if len(rest := curves[_MOST_LINES:]):
-        lines = ax.plot(x, rest.T, color="#bbbbbb", linewidth=0.7, zorder=1, **look)
+        lines = ax.plot(x, rest.T, color="#bbbbbb", linewidth=scaled(0.7), zorder=1, **look)
         entries.append((lines[0], f"{len(rest)} more"))
     return entries

@@ -21,6 +21,7 @@ from batpy.plotting.canvas import (
     legend_for_panels,
     one_axes,
     panels,
+    scaled,
 )
 from batpy.plotting.colours import band_colours, line_style
 from batpy.plotting.shapes import Panel, Range, steps
@@ -164,7 +165,7 @@ def draw_bands(
     x, y = outline(marginal, smooth)
     for level, fill in reversed(list(zip(levels, fills, strict=True))):
         panel.fill_under(x, y, _shaded(marginal, level, kind), facecolor=fill, gid=describe(kind, level))
-    panel.line(x, y, edgecolor=ink(), linewidth=1, gid="marginal")
+    panel.line(x, y, edgecolor=ink(), linewidth=scaled(1), gid="marginal")
 
 
 def draw_layers(panel: Panel, layers: dict[int, Marginal], level: float, kind: str, smooth: bool) -> float:
@@ -174,13 +175,13 @@ def draw_layers(panel: Panel, layers: dict[int, Marginal], level: float, kind: s
         shift = turn(one, next(iter(layers.values())))
         intervals = [(low + shift, high + shift) for low, high in _shaded(one, level, kind)]
         panel.fill_under(x + shift, y, intervals, facecolor=style["color"], alpha=0.25, gid=describe(kind, level))
-        panel.line(x + shift, y, linewidth=1.5, gid="marginal", **style)
+        panel.line(x + shift, y, linewidth=scaled(1.5), gid="marginal", **style)
     return max(top_of(one, smooth) for one in layers.values())
 
 
 def layer_entries(texts: Sequence[str]) -> Entries:
     """The legend of `draw_layers`."""
-    return [(Line2D([], [], linewidth=1.5, **line_style(index)), text) for index, text in enumerate(texts)]
+    return [(Line2D([], [], linewidth=scaled(1.5), **line_style(index)), text) for index, text in enumerate(texts)]
 
 
 def interval_text(marginal: Marginal, level: float, kind: str) -> str:
@@ -197,7 +198,13 @@ def interval_text(marginal: Marginal, level: float, kind: str) -> str:
 def marker_style(name: str) -> dict[str, Any]:
     """How the mode, the mean or the median is marked."""
     face = "white" if name == "mean" else ink()
-    return {"marker": MARKERS[name], "markersize": 5, "color": ink(), "markerfacecolor": face, "linewidth": 1}
+    return {
+        "marker": MARKERS[name],
+        "markersize": scaled(5),
+        "color": ink(),
+        "markerfacecolor": face,
+        "linewidth": scaled(1),
+    }
 
 
 def _draw(

@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 from batpy.core.errors import check_choice, suggests_options
 from batpy.core.formatting import rounded
 from batpy.plotting import labels
-from batpy.plotting.canvas import LETTER_WIDTH, legend_above_frame, one_axes
+from batpy.plotting.canvas import LETTER_WIDTH, legend_for_panels, one_axes, scaled
 from batpy.plotting.colours import GREY, band_colours
 from batpy.plotting.rows import NAME_WIDTH, row_axes
 from batpy.plotting.shapes import Panel, Range
@@ -52,11 +52,15 @@ def overview(
         for level, fill in reversed(list(zip(levels, fills, strict=True))):
             ends = (np.array(marginal.intervals(level, kind)) - low) / (high - low)
             bars = [np.column_stack([np.repeat(pair, 2), row + _HALF_BAR * np.array([-1, 1, 1, -1])]) for pair in ends]
-            Panel.of(ax).fill(bars, color=fill, linewidth=0.5, gid=describe(kind, level))
+            Panel.of(ax).fill(bars, color=fill, linewidth=scaled(0.5), gid=describe(kind, level))
         spread = (marginal.mean + marginal.std * np.array([-1, 0, 1]) - low) / (high - low)
         ax.plot(spread, np.full(3, row), markevery=[1], gid="mean", **marker_style("mean"))
         ax.plot((marginal.mode - low) / (high - low), row - 1.6 * _HALF_BAR, gid="mode", **marker_style("mode"))
-        beside = {"xycoords": ax.get_yaxis_transform(), "xytext": (0.5, 0), "textcoords": "offset fontsize"}
+        beside: dict[str, Any] = {
+            "xycoords": ax.get_yaxis_transform(),
+            "xytext": (0.5, 0),
+            "textcoords": "offset fontsize",
+        }
         ax.annotate(value_text(marginal, "mean"), (1, row), va="center", fontsize="small", **beside)
     _finish_overview(ax, shown, scale)
     entries = [(Patch(facecolor=fill), describe(kind, level)) for level, fill in zip(levels, fills, strict=True)]
@@ -64,7 +68,7 @@ def overview(
         (Line2D([], [], **marker_style("mean")), "mean ± sd"),
         (Line2D([], [], ls="", **marker_style("mode")), "mode"),
     ]
-    legend_above_frame(ax, [*entries, *marks], own_figure)
+    legend_for_panels([ax], [*entries, *marks], own_figure)
     return ax
 
 
@@ -101,7 +105,7 @@ def _row_range(ax: Axes, row: int, marginal: Marginal, scale: str) -> Range:
             shape.lower if -np.inf < shape.lower <= low else low,
             shape.upper if high <= shape.upper < np.inf else high,
         )
-    ax.plot([0, 1], [row, row], color=GREY, linewidth=0.5, marker="|", zorder=0.5)
+    ax.plot([0, 1], [row, row], color=GREY, linewidth=scaled(0.5), marker="|", zorder=0.5)
     for x, text, side in zip((0, 1), rounded([low, high], high - low), ("left", "right"), strict=True):
         ax.text(x, row + 1.25 * _HALF_BAR, typeset(text), ha=side, va="top", fontsize="x-small", color=GREY)
     return low, high

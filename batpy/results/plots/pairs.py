@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from batpy.core.errors import ModelError, suggests_options
-from batpy.plotting.canvas import Entries, ink, label_axis, legend_above_data, one_axes
+from batpy.plotting.canvas import Entries, ink, label_axis, legend_above_data, one_axes, scaled
 from batpy.plotting.colours import GREY, VERMILION, band_colours, line_style
 from batpy.plotting.shapes import Panel, Range
 from batpy.results.levels import ONE_SIGMA, SIGMA_LEVELS, TWO_SIGMA, checked_levels, describe
@@ -55,9 +55,11 @@ def marginal2d(
     fills, ax = band_colours(len(levels), colours), one_axes(ax, PAIR_SIZE)
     entries = list(draw_regions(Panel.of(ax), marginal, levels, fills) if smooth else _draw_bins(ax, marginal, levels))
     if profile is not None:
-        entries.append((_draw_profile(ax, marginal, profile), f"mean and sd of {'xy'[profile == 'y']}"))
+        entries.append((_draw_profile(ax, marginal, profile), "profile: mean ± sd"))
     if mode:
-        entries.append((ax.plot(*marginal.mode, "+", color=ink(), markersize=8, clip_on=False, gid="mode")[0], "mode"))
+        entries.append(
+            (ax.plot(*marginal.mode, "+", color=ink(), markersize=scaled(8), clip_on=False, gid="mode")[0], "mode")
+        )
     _set_views(ax, marginal, max(*levels, SIGMA_LEVELS[-1]))
     if legend:
         legend_above_data(ax, entries)
@@ -86,7 +88,9 @@ def draw_regions(panel: Panel, marginal: Marginal2D, levels: Sequence[float], fi
     entries = []
     for level, fill in reversed(list(zip(levels, fills, strict=True))):
         text, outlines = describe("smallest", level), marginal.smallest_region(level).outlines
-        entries.append((panel.fill(outlines, facecolor=fill, edgecolor=fills[0], linewidth=0.6, gid=text), text))
+        entries.append(
+            (panel.fill(outlines, facecolor=fill, edgecolor=fills[0], linewidth=scaled(0.6), gid=text), text)
+        )
     return entries[::-1]
 
 
@@ -96,7 +100,11 @@ def draw_region_layers(panel: Panel, layers: dict[int, Posterior], x: str, y: st
     for index, posterior in layers.items():
         pair, style = posterior.marginal(x, y), line_style(index)
         shift = [turn(posterior.marginal(name), first.marginal(name)) for name in (x, y)]
-        look = {"edgecolor": style["color"], "facecolor": to_rgba(style["color"], _LAYER_OPACITY), "linewidth": 1}
+        look = {
+            "edgecolor": style["color"],
+            "facecolor": to_rgba(style["color"], _LAYER_OPACITY),
+            "linewidth": scaled(1),
+        }
         for level in levels:
             outlines = [outline + shift for outline in pair.smallest_region(level).outlines]
             panel.fill(outlines, linestyle=style["linestyle"], gid=describe("smallest", level), **look)
@@ -116,7 +124,10 @@ def _draw_bins(ax: Axes, marginal: Marginal2D, levels: Sequence[float]) -> Entri
     ax.pcolormesh(*histogram.edges, np.ma.masked_equal(histogram.density().T, 0), cmap="Blues", rasterized=True)
     entries = []
     for index, level in enumerate(levels):
-        text, look = describe("smallest", level), line_style(index) | {"color": ink(), "linewidth": 1, "zorder": 2}
+        text, look = (
+            describe("smallest", level),
+            line_style(index) | {"color": ink(), "linewidth": scaled(1), "zorder": 2},
+        )
         entries.append(
             (Panel.of(ax).fill(marginal.smallest_region(level).outlines, fill=False, gid=text, **look), text)
         )
@@ -125,8 +136,8 @@ def _draw_bins(ax: Axes, marginal: Marginal2D, levels: Sequence[float]) -> Entri
 
 def _draw_profile(ax: Axes, marginal: Marginal2D, of: str) -> Any:
     places, means, widths = marginal.profile(of)
-    points = (places, means, widths, None) if of == "y" else (means, places, None, widths)
-    return ax.errorbar(*points, fmt="o", color=VERMILION, markersize=3, elinewidth=0.8, gid="profile")
+    points: tuple[Any, Any, Any, Any] = (places, means, widths, None) if of == "y" else (means, places, None, widths)
+    return ax.errorbar(*points, fmt="o", color=VERMILION, markersize=scaled(3), elinewidth=scaled(0.8), gid="profile")
 
 
 def _set_views(ax: Axes, marginal: Marginal2D, level: float) -> None:

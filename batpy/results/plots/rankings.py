@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from batpy.core.errors import ModelError, suggests_options, whole_number
 from batpy.plotting import labels
-from batpy.plotting.canvas import ink, legend_above_frame
+from batpy.plotting.canvas import ink, legend_for_panels, scaled
 from batpy.plotting.colours import GREY, ORANGE, SKY
 from batpy.plotting.rows import NAME_WIDTH, row_axes
 from batpy.plotting.ticks import whole_ticks
@@ -30,17 +30,19 @@ def ranking(impacts: Impacts, *, ax: Axes | None = None, count: int = 20) -> Axe
         (ax.barh(rows - 0.19, up, 0.38, color=SKY, gid="up"), "nuisance up by 1 sd"),
         (ax.barh(rows + 0.19, down, 0.38, color=ORANGE, gid="down"), "down by 1 sd"),
     ]
-    ax.axvline(0, color=GREY, linewidth=0.5)
+    ax.axvline(0, color=GREY, linewidth=scaled(0.5))
     reach = 1.1 * np.abs([up, down]).max() or 1.0
     ax.set(xlim=(-reach, reach), xlabel=f"impact on {labels.title(impacts.variable, _LABEL_WIDTH)}")
     whole_ticks(ax.xaxis)
     if np.isfinite(pulls).any():
         top, widths = ax.twiny(), impacts.constraint[shown]
-        points = top.errorbar(pulls, rows, xerr=widths, fmt="o", color=ink(), markersize=4, elinewidth=1, gid="pull")
+        points = top.errorbar(
+            pulls, rows, xerr=widths, fmt="o", color=ink(), markersize=scaled(4), elinewidth=scaled(1), gid="pull"
+        )
         reach = max(2.2, 1.1 * np.nanmax(np.abs(pulls) + widths))
         top.set(xlim=(-reach, reach), xlabel="pull [prior widths]")
         for x in (-1, 1):
-            top.axvline(x, color=GREY, linewidth=0.5, linestyle="--")
+            top.axvline(x, color=GREY, linewidth=scaled(0.5), linestyle="--")
         entries.append((points, "pull"))
-    legend_above_frame(ax, entries, own_figure)
+    legend_for_panels([ax], entries, own_figure)
     return ax

@@ -12,7 +12,16 @@ from matplotlib.patches import Patch
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError, suggests_options
 from batpy.core.formatting import percent
-from batpy.plotting.canvas import Entries, figure_of, label_axis, legend_above_data, legend_for_panels, one_axes, panels
+from batpy.plotting.canvas import (
+    Entries,
+    figure_of,
+    label_axis,
+    legend_above_data,
+    legend_for_panels,
+    one_axes,
+    panels,
+    scaled,
+)
 from batpy.plotting.colours import VERMILION, band_colours
 from batpy.plotting.shapes import Panel, Range
 from batpy.results.levels import checked_levels
@@ -26,7 +35,6 @@ from batpy.stats.surface import Surface, product_surface
 _MOST_ZOOMED_OUT = 3.0  # views of the posterior, to each side
 _FLAT_CONTRAST = 1.35
 _POINTS = 600
-_PRIOR_STYLE: dict[str, Any] = {"color": VERMILION, "linestyle": "--", "linewidth": 1.5}
 
 
 @suggests_options
@@ -47,19 +55,20 @@ def knowledge_update(
     sampled, levels = sampled_prior(checked_posterior(posterior), prior), checked_levels(levels)
     shown = chosen([posterior], names or with_priors(posterior, sampled))
     curves = [_prior_curve(posterior, sampled, name) for name in shown]
+    style: dict[str, Any] = {"color": VERMILION, "linestyle": "--", "linewidth": scaled(1.5)}
     fills, axes = band_colours(len(levels), colours), panels(ax, len(shown))
     for each, name, curve in zip(axes, shown, curves, strict=True):
         marginal = posterior.marginal(name)
         view, top = _view(marginal, curve), top_of(marginal)
         draw_bands(Panel.of(each), marginal, levels, "smallest", fills, smooth=True)
-        each.plot(*curve, gid="prior", **_PRIOR_STYLE)
-        highest = np.interp(np.linspace(*view, 50)[1:-1], *curve, left=0, right=0).max()
+        each.plot(*curve, gid="prior", **style)
+        highest = np.interp(np.linspace(*view, 50)[1:-1], curve[0], curve[1], left=0, right=0).max()
         each.set(xlim=view, ylim=(0, np.clip(1.1 * highest, top, 4 * top)), yticks=[])
         label_axis(each, "x", marginal.variable)
     entries = [
         (Patch(facecolor=fill), f"posterior {percent(level)}") for level, fill in zip(levels, fills, strict=True)
     ]
-    legend_for_panels(axes, [(Line2D([], [], **_PRIOR_STYLE), "prior"), *entries], ax is None)
+    legend_for_panels(axes, [(Line2D([], [], **style), "prior"), *entries], ax is None)
     return figure_of(axes)
 
 
@@ -139,7 +148,7 @@ def _view(marginal: Marginal, curve: Array) -> Range:
 def _draw_prior_regions(ax: Axes, surface: Surface, levels: tuple[float, ...], shift: list[float]) -> Entries:
     flat = surface.height(0.05) < _FLAT_CONTRAST * surface.height(0.8)
     heights = {f"prior {percent(level)}": surface.height(level) for level in levels}
-    look = {"edgecolor": VERMILION, "facecolor": to_rgba(VERMILION, 0.1), "linewidth": 1.2, "zorder": 0.9}
+    look = {"edgecolor": VERMILION, "facecolor": to_rgba(VERMILION, 0.1), "linewidth": scaled(1.2), "zorder": 0.9}
     entries = []
     for index, (text, height) in enumerate(({"flat prior": 0.5 * surface.height(0.5)} if flat else heights).items()):
         outlines = [each + shift for each in surface.outlines(height)]

@@ -1,0 +1,110 @@
+"""No text of any plot is cut off or runs into another."""
+
+import itertools
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
+
+from batpy import plots
+from batpy.plotting import labels
+from batpy.plotting.canvas import figure_of
+from batpy.plotting.ticks import tick_texts
+from tests.drawn import posterior_of
+
+PLOTS = {
+    "marginal": lambda p: p.marginal(p.names[0]).plot(),
+    "marginal2d": lambda p: p.marginal(p.names[-1], p.names[0]).plot(profile="y"),
+    "marginals": plots.marginals,
+    "corner": plots.corner,
+    "overlay": lambda p: plots.overlay([p, p]),
+    "overview": plots.overview,
+    "correlations": plots.correlations,
+    "knowledge_update": lambda p: plots.knowledge_update(p, prior=p),
+    "knowledge_update2d": lambda p: plots.knowledge_update2d(p, p.names[0], p.names[-1], prior=p),
+    "ranking": lambda p: p.impacts(p.names[0]).plot(),
+    "traces": plots.traces,
+    "ranks": plots.ranks,
+    "autocorrelation": plots.autocorrelation,
+}
+
+
+def faults(figure, monkeypatch):
+    """The texts that leave the figure, and the pairs that overlap, among those that are really drawn."""
+    shown, draw = {}, Text.draw
+
+    def record(text, renderer):
+        if text.get_visible() and text.get_text().strip():
+            shown[text] = text.get_window_extent(renderer)
+        draw(text, renderer)
+
+    figure.draw_without_rendering()
+    monkeypatch.setattr(Text, "draw", record)
+    figure.set_layout_engine("none")
+    figure.draw_without_rendering()
+    frame = figure.bbox.padded(1)
+    outside = [
+        t.get_text() for t, box in shown.items() if Bbox.union([frame, box]).size.sum() > frame.size.sum() + 0.01
+    ]
+    upright = [
+        (t.get_text(), box.padded(-0.12 * t.get_size())) for t, box in shown.items() if t.get_rotation() % 90 == 0
+    ]
+    return outside + [
+        (a, b) for (a, first), (b, second) in itertools.combinations(upright, 2) if first.overlaps(second)
+    ]
+
+
+@pytest.mark.parametrize("name", PLOTS)
+def test_awkward_variables(name, awkward, monkeypatch):
+    assert faults(figure_of(PLOTS[name](awkward)), monkeypatch) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("style", ["CMS", "ATLAS", "LHCb2"])
+@pytest.mark.parametrize("name", PLOTS)
+def test_the_styles_of_experiments(name, style, awkward, monkeypatch):
+    with matplotlib.style.context(getattr(pytest.importorskip("mplhep").style, style)):
+        assert faults(figure_of(PLOTS[name](awkward)), monkeypatch) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("count", "prefix"), [(1, "x"), (2, "x"), (2, "long_" * 16), (12, "long_" * 8), (50, "systematic_shift_of_bin_")]
+)
+@pytest.mark.parametrize("name", PLOTS)
+def test_few_and_many_variables(name, count, prefix, monkeypatch):
+    if count == 1 and name == "ranking":
+        pytest.skip("one variable has no nuisances")
+    z = np.random.default_rng(1).normal(size=(count, 1000)).cumsum(axis=0)
+    posterior = posterior_of({f"{prefix}{row}": (3 + z[row]) * 1e-20 ** (row % 2) for row in range(count)})
+    assert faults(figure_of(PLOTS[name](posterior)), monkeypatch) == []
+
+
+def test_the_check_sees_texts_that_collide(awkward, monkeypatch):
+    ax = awkward.marginal("phi").plot()
+    for x, text in ((0.5, "one"), (0.51, "two"), (0.99, "far to the right")):
+        ax.figure.text(x, 0.5, text)
+    assert faults(ax.figure, monkeypatch) == ["far to the right", ("one", "two")]
+
+
+def test_a_legend_covers_no_part_of_the_curve(awkward):
+    for name in awkward.names:
+        ax = awkward.marginal(name).plot()
+        ax.figure.draw_without_rendering()
+        assert ax.get_legend().get_window_extent().y0 > ax.patches[-1].get_window_extent().y1
+
+
+def test_ticks_show_their_whole_value():
+    assert tick_texts([2.9e-20, 3e-20, 3.1e-20]) == ["2.9e-20", "3.0e-20", "3.1e-20"]
+    assert tick_texts([123456.788, 123456.790]) == ["123456.788", "123456.790"]
+
+
+def test_names_stay_text_and_labels_keep_their_formulas(awkward):
+    titles = [labels.title(variable) for variable in awkward.variables]
+    assert titles[3:] == [r"$\phi$ [rad]", r"_a/b \$x\$ <b>", r"\$\nosuchcommand\$"]
+    first, second = (labels.plain("a_very_long_name_" * 9 + end, 20, 2) for end in ("up", "down"))
+    assert first != second and max(map(len, first.split("\n"))) <= 20
+    with matplotlib.rc_context({"text.usetex": True}):
+        assert labels.plain(r"\input_") == r"{\ttfamily\char92}input{\ttfamily\char95}"
