@@ -13,6 +13,7 @@ from batpy.core.errors import DataError, import_optional, unknown
 from batpy.io.access import as_path, kind_of
 
 _USUAL_DATA = ("obsData", "data_obs", "combData", "data")
+_NAN_TAG = 0x321AB
 _ROOFIT_LOCK = threading.RLock()  # its message and error settings are global
 
 
@@ -119,10 +120,10 @@ class NegativeLogLikelihood(RooFunction):
 
     def __call__(self, points: Array) -> Array:
         values = super().__call__(points)
-        if (failed := np.isnan(values)).any():
-            # RooFit packs into the NaN how far below zero the density fell. Any other NaN is a fault of the model.
-            undershoot = import_root().RooNaNPacker.unpackNaN
-            values[failed] = [np.inf if undershoot(each) > 0 else np.nan for each in values[failed].tolist()]
+        # RooFit tags a NaN, and packs into it how far below zero the density fell. Any other is a fault of the model.
+        bits = values.view(np.uint64)
+        undershoots = bits.astype(np.uint32).view(np.float32)
+        values[np.isnan(values) & ((bits >> 32) & 0x3FFFF == _NAN_TAG) & (undershoots > 0)] = np.inf
         return values
 
     def _getter(self) -> Any:
@@ -156,7 +157,8 @@ class JointPrior(RooFunction):
     def _getter(self) -> Any:
         prior, variables = self.analysis.joint_prior(), map(self.analysis.workspace.var, self.names)
         prior.workspace = self.analysis.workspace  # it must outlive the function
-        return functools.partial(prior.getVal, import_root().RooArgSet([v for v in variables if prior.dependsOn(v)]))
+        normalised_over = import_root().RooArgSet([variable for variable in variables if prior.dependsOn(variable)])
+        return lambda: prior.getVal(normalised_over)
 
 
 def open_analysis(source: Any, workspace: str | None, model_config: str | None, data: str | None) -> Analysis:

@@ -1,32 +1,75 @@
-"""The likelihood of the observed counts, given each process's mean in each bin."""
+"""The likelihood of the observed counts, given each process's mean in each bin.
+
+Means are `[process, point, bin]`. Where a finite sample has an empty bin, they hold what one entry would add there.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from batpy.core import logpdf
 from batpy.core.arrays import Array
-from batpy.fitters.templates.barlow_beeston import EXACT, Saddle
-from batpy.stats.goodness import poisson_deviance
+from batpy.fitters.templates.barlow_beeston import EXACT, Profile
+
+_MOST_REDRAWN = 1e15  # entries; NumPy draws no larger Poisson counts
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """The bin contents `observed[point, bin]` and the templates' effective `entries[process, point, bin]`.
+
+    Their point axes have length 1, except for toys. `scale[bin]` turns weighted contents into effective counts, and
+    `chance[bin]` is the probability that an empty bin of a finite sample hides an entry.
+    """
+
+    observed: Array
+    entries: Array
+    scale: Array
+    chance: Array
+
+    def nominal(self, means: Array) -> Array:
+        """The summed means `[point, bin]` as the templates give them."""
+        return (means * (self.entries > 0)).sum(axis=0)
+
+    def variances(self, means: Array) -> Array:
+        """The variance of the contents around `nominal`, from the data's statistics and the templates'."""
+        from_templates = np.maximum(means, 0) ** 2 / np.where(self.entries > 0, self.entries, np.inf)
+        return self.nominal(means) / self.scale + from_templates.sum(axis=0)
+
+    def draw(self, means: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The experiment and the templates' samples again, as new contents and as factors on the entries."""
+        contents = rng.poisson(np.maximum(self.nominal(means), 0) * self.scale) / self.scale
+        sampled = (self.entries > 0) & (self.entries < _MOST_REDRAWN)
+        entries = np.where(sampled, self.entries, 1.0)
+        return contents, np.where(sampled, rng.poisson(entries, means.shape) / entries, 1.0)
+
+    def redrawn(self, contents: Array, factors: Array) -> tuple["Observation", Array]:
+        """The observation of what `draw` gave, and the factors on the means that go with it."""
+        lost = (factors == 0) & (self.entries > 0)
+        entries = np.where(np.isinf(self.entries), 1.0, factors) * self.entries
+        on_means = np.where(lost, 1 / np.where(lost, self.entries, 1.0), factors)
+        return Observation(contents, entries, self.scale, self.chance), on_means
+
+    def counts(self) -> "ExactCounts | UncertainCounts":
+        return ExactCounts(self) if np.isinf(self.entries).all() else UncertainCounts(self)
 
 
 class ExactCounts:
-    """Poisson counts around exact templates. All methods take `means[process, point, bin]`.
-
-    `observed` are the bin contents, and `scale` turns weighted ones into effective counts.
-    """
+    """Poisson counts around exact templates."""
 
     seconds_per_mean = 2e-9
 
-    def __init__(self, observed: Array, scale: Array) -> None:
-        self.observed, self._scale, self._counts = observed, scale, observed * scale
-        self._constant = float(special.gammaln(self._counts + 1).sum())
+    def __init__(self, observation: Observation) -> None:
+        self._scale, self._counts = observation.scale, observation.observed * observation.scale
+        self._constant = special.gammaln(self._counts + 1).sum(axis=1)
         self._unseen = (self._counts == 0).astype(float)
 
     def log_likelihood(self, means: Array) -> Array:
         """The log likelihood of each point."""
         total = means.sum(axis=0) * self._scale
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = np.log(total + self._unseen) @ self._counts - total.sum(axis=1) - self._constant
+            values = np.einsum("nb->n", np.log(total + self._unseen) * self._counts - total) - self._constant
         return values if total.min() >= 0 else np.where(total.min(axis=1) < 0, -np.inf, values)
 
     def slopes(self, means: Array) -> Array:
@@ -34,95 +77,61 @@ class ExactCounts:
         total = means.sum(axis=0, keepdims=True)
         return self._counts / np.where(total > 0, total, np.inf) - self._scale
 
-    def deviance(self, means: Array, contents: Array) -> Array:
-        """Twice the log of the likelihood ratio to a prediction that equals `contents[point, bin]`."""
-        return poisson_deviance(contents * self._scale, means.sum(axis=0) * self._scale)
+    def deviances(self, means: Array) -> Array:
+        """For each point and bin, twice the log of the likelihood ratio to a prediction that equals the data."""
+        return 2 * special.kl_div(self._counts, means.sum(axis=0) * self._scale)
 
-    def moments(self, means: Array) -> tuple[Array, Array]:
-        """The mean and the variance of each bin's content, for a single point."""
-        total = self.nominal(means).sum(axis=(0, 1))
-        return total, total / self._scale
-
-    def nominal(self, means: Array) -> Array:
-        """The means as the templates give them."""
-        return means
-
-    def fluctuated(self, total: Array, rng: np.random.Generator) -> Array:
-        """Bin contents drawn around the summed true means."""
-        return rng.poisson(total * self._scale) / self._scale
-
-    def draw_before(self, means: Array, rng: np.random.Generator) -> Array:
-        """True means, drawn within the templates' statistical uncertainty."""
-        return means
-
-    def draw_after(self, means: Array, rng: np.random.Generator) -> Array:
-        """True means, drawn within that uncertainty as the data narrow it."""
+    def draw_means(self, means: Array, rng: np.random.Generator) -> Array:
+        """True means, drawn within the templates' statistical uncertainty as the data narrow it."""
         return means
 
 
-class UncertainCounts(ExactCounts):
-    """Counts around templates with `entries[process, bin]` effective entries, which are integrated out.
+class UncertainCounts:
+    """Counts around templates from finite samples, with the methods of `ExactCounts`.
 
-    An empty bin of a finite sample does not prove that the process never lands there. With the probability
-    `chance[bin]` such a bin is therefore taken to hold one entry, whose mean is what `means` has in that place.
+    An empty bin of a sample does not prove that the process never lands there, and a few events in it must not pass
+    for a signal. So such a gap is scored twice, as it is and with one entry, and the two are mixed.
     """
 
-    seconds_per_mean = 4e-8
+    seconds_per_mean = 3e-8
 
-    def __init__(self, observed: Array, scale: Array, entries: Array, chance: Array) -> None:
-        super().__init__(observed, scale)
-        self._saturated = float(logpdf.poisson(self._counts, self._counts).sum())
-        self._filled = (entries > 0)[:, None]
-        self._entries = np.clip(np.where(entries > 0, entries, 1.0), 0.0, EXACT)[:, None]
-        self._gaps = np.flatnonzero(~self._filled.all(axis=(0, 1)))
-        self._chance = chance[self._gaps]
-        # Each bin with a gap is scored twice: as it is, and in a column after all bins with the gaps filled.
-        self._columns = np.append(np.arange(len(observed)), self._gaps)
-        as_given = self._filled * scale
-        self._factors = np.concatenate([as_given, np.broadcast_to(scale, as_given.shape)[..., self._gaps]], axis=-1)
+    def __init__(self, observation: Observation) -> None:
+        scale, filled = observation.scale, observation.entries > 0
+        self._scale, self._bins, self._gaps = scale, len(scale), np.flatnonzero(~filled.all(axis=(0, 1)))
+        self._chance = observation.chance[self._gaps]
+        # The second scoring of the gaps follows after all bins, as further columns.
+        self._columns = np.append(np.arange(self._bins), self._gaps)
+        self._counts = (observation.observed * scale)[:, self._columns]
+        self._entries = np.where(filled, np.minimum(observation.entries, EXACT), 1.0)[..., self._columns]
+        self._factors = np.concatenate([filled * scale, (np.ones(filled.shape) * scale)[..., self._gaps]], axis=-1)
+        self._saturated = logpdf.poisson(self._counts, self._counts)[:, : self._bins].sum(axis=1)
 
     def log_likelihood(self, means: Array) -> Array:
-        return self._saturated + self._mixed(self._saddle(means).log_probability())[0].sum(axis=1)
+        return self._saturated + self._mixed(self._profile(means))[0].sum(axis=1)
 
     def slopes(self, means: Array) -> Array:
-        saddle, bins = self._saddle(means), len(self._counts)
-        both = saddle.slopes() * self._factors
-        slopes = both[..., :bins]
+        profile = self._profile(means)
+        slopes, filled = np.split(profile.slopes() * self._factors, [self._bins], axis=-1)
         if len(self._gaps):
-            if_filled = self._mixed(saddle.log_probability())[1]
-            slopes[..., self._gaps] += if_filled * (both[..., bins:] - slopes[..., self._gaps])
+            slopes[..., self._gaps] += self._mixed(profile)[1] * (filled - slopes[..., self._gaps])
         return slopes
 
-    def deviance(self, means: Array, contents: Array) -> Array:
-        return -2 * self._mixed(self._saddle(means, contents).exponent())[0].sum(axis=1)
+    def deviances(self, means: Array) -> Array:
+        return -2 * self._mixed(self._profile(means))[0]
 
-    def moments(self, means: Array) -> tuple[Array, Array]:
-        total, variance = super().moments(means)
-        return total, variance + (np.maximum(self.nominal(means), 0) ** 2 / self._entries).sum(axis=(0, 1))
-
-    def nominal(self, means: Array) -> Array:
-        return means * self._filled
-
-    def draw_before(self, means: Array, rng: np.random.Generator) -> Array:
-        present = np.broadcast_to(self._filled, means.shape).copy()
-        present[..., self._gaps] |= rng.random((means.shape[1], len(self._gaps))) < self._chance
-        factors = rng.gamma(self._entries, size=means.shape) / self._entries
-        return means * present * np.where(means < 0, 1.0, factors)
-
-    def draw_after(self, means: Array, rng: np.random.Generator) -> Array:
-        saddle, bins = self._saddle(means), len(self._counts)
-        both, if_filled = saddle.draw_means(rng), self._mixed(saddle.log_probability())[1]
-        drawn, filled = both[..., :bins], rng.random(if_filled.shape) < if_filled
-        drawn[..., self._gaps] = np.where(filled, both[..., bins:], drawn[..., self._gaps])
+    def draw_means(self, means: Array, rng: np.random.Generator) -> Array:
+        profile = self._profile(means)
+        drawn, filled = np.split(profile.draw_means(rng), [self._bins], axis=-1)
+        chosen = rng.random(filled.shape[1:]) < self._mixed(profile)[1]
+        drawn[..., self._gaps] = np.where(chosen, filled, drawn[..., self._gaps])
         return drawn / self._scale
 
-    def _saddle(self, means: Array, contents: Array | None = None) -> Saddle:
-        counts, columns = self._counts if contents is None else contents * self._scale, self._columns
-        return Saddle(counts[..., columns], means.take(columns, axis=-1) * self._factors, self._entries[..., columns])
+    def _profile(self, means: Array) -> Profile:
+        return Profile(self._counts, means.take(self._columns, axis=-1) * self._factors, self._entries)
 
-    def _mixed(self, values: Array) -> tuple[Array, Array]:
-        """Each bin's log probability from that of the columns, and the probability that each gap is filled."""
-        mixed, filled = values[:, : len(self._counts)], values[:, len(self._counts) :] + np.log(self._chance)
-        either = np.logaddexp(mixed[:, self._gaps] + np.log1p(-self._chance), filled)
-        mixed[:, self._gaps] = either
+    def _mixed(self, profile: Profile) -> tuple[Array, Array]:
+        """Each bin's log likelihood ratio from those of the columns, and the probability that each gap is filled."""
+        mixed, filled = np.split(profile.log_ratio(), [self._bins], axis=1)
+        filled += np.log(self._chance)
+        either = mixed[:, self._gaps] = np.logaddexp(mixed[:, self._gaps] + np.log1p(-self._chance), filled)
         return mixed, np.exp(filled - np.where(either > -np.inf, either, 0.0))

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from scipy import special
 
 from batpy.core.arrays import Array
 from batpy.core.errors import suggests_options
-from batpy.fitters.counts import count_scales
 from batpy.fitters.templates.inputs import ONLY_CHANNEL, chosen
 from batpy.fitters.templates.result import ChannelFit, TemplateFit
 from batpy.plotting import labels
@@ -37,7 +35,7 @@ def plot_stacks(
         entries = [
             _draw_data(top, channel),
             *_draw_stack(top, channel, fit.processes, order)[::-1],
-            *_draw_band(top, channel.edges, fit.band(levels=levels, kind="central", channel=name)),
+            *_draw_band(top, channel.edges, fit.band(levels=levels, channel=name)),
         ]
         _label(top, bottom or top, name, channel, log)
         if bottom is not None:
@@ -84,10 +82,7 @@ def _draw_data(ax: Axes, channel: ChannelFit) -> tuple[Any, str]:
 
 
 def _draw_pulls(ax: Axes, channel: ChannelFit) -> None:
-    """The signed root of each bin's Poisson deviance, which stays near a unit Gaussian at low counts."""
-    scales = count_scales(channel.data).ravel()
-    counts, expected = scales * channel.data.values().ravel(), scales * channel.stack.sum(axis=0)
-    pulls = np.sign(counts - expected) * np.sqrt(2 * np.abs(special.kl_div(counts, expected)))
+    pulls = channel.pulls
     reach = 1.1 * max(3.0, float(np.abs(pulls[np.isfinite(pulls)]).max(initial=0)))
     ax.stairs(np.clip(pulls, -reach, reach), channel.edges, fill=True, color=GREY)
     ax.axhline(0, color=ax.xaxis.label.get_color(), linewidth=0.8)

@@ -51,12 +51,13 @@ class BCTemplateFitter(TemplateModel, Fitter):
         likelihood, rng = self._likelihood, stream(posterior.seed or 0, _TEMPLATE_STREAM)
         points = posterior.points(int(np.clip(_KEPT_TOTALS / likelihood.bins, _FEWEST_KEPT_DRAWS, _KEPT_DRAWS)))
         starts = [bins.start for bins in likelihood.channels.values()]
-        stack, totals, events = np.zeros(likelihood.entries.shape), [], []
+        stack, totals, events = np.zeros((len(self.processes), likelihood.bins)), [], []
         for nominal in likelihood.means(points):
-            means = likelihood.counts.draw_after(nominal, rng)
+            means = likelihood.counts.draw_means(nominal, rng)
             stack += means.sum(axis=1) / len(points)
             totals.append(means.sum(axis=0))
             events.append(np.add.reduceat(means, starts, axis=2).T)
+        pulls = likelihood.pulls_at(mode.values.array)
         channels = {
             name: ChannelFit(
                 self._data[name],
@@ -64,6 +65,7 @@ class BCTemplateFitter(TemplateModel, Fitter):
                 np.concatenate([chunk[:, bins] for chunk in totals]),
                 np.concatenate([chunk[index] for chunk in events]),
                 np.array([self._template_entries(process, name) for process in self.processes]),
+                pulls[bins],
             )
             for index, (name, bins) in enumerate(likelihood.channels.items())
         }

@@ -14,6 +14,7 @@ from scipy import linalg
 from batpy.core.arrays import Array
 from batpy.core.priors import Density
 from batpy.core.seeding import stream
+from batpy.fitters.templates.counts import Observation
 from batpy.fitters.templates.likelihood import TemplateLikelihood
 from batpy.results.p_value import PValue
 
@@ -30,8 +31,8 @@ def p_value_at(
     likelihood: TemplateLikelihood, params: Array, priors: Mapping[int, Density], seed: int
 ) -> PValue | None:
     """The p-value at the mode `params`. `priors` are those of the fitted parameters, by their positions."""
-    counts, means = likelihood.counts, likelihood.means_at(params)
-    total, variance = counts.moments(means)
+    observation, means = likelihood.observation, likelihood.means_at(params)
+    total, variance = observation.nominal(means)[0], observation.variances(means)[0]
     used = variance > 0
     spread = np.sqrt(variance[used])
     slopes, curvatures, pulls = _linearised(likelihood, params, priors)
@@ -43,15 +44,18 @@ def p_value_at(
     dof = len(design) - directions.shape[1]
     if dof < 1:
         return None
-    statistic = float(counts.deviance(means, counts.observed[None])[0] + pulls @ pulls)
+    statistic = float(likelihood.counts.deviances(means).sum() + pulls @ pulls)
     with np.errstate(divide="ignore"):
         bias = np.sum(variance[used] / total[used] ** 2) / 6
     if bias < _LARGEST_BIAS * math.sqrt(2 * dof):
         return PValue.from_chi_square(statistic, dof, "likelihood ratio")
     rng = stream(seed, _TOY_STREAM)
-    contents, deviances = _toys(likelihood, means, max(_TOYS, _TOYS_PER_DIRECTION * (directions.shape[1] + 2)), rng)
-    toy_pulls = rng.standard_normal((len(contents), len(measured)))
-    scores = np.hstack([(contents - counts.observed)[:, used] / spread, toy_pulls - pulls[measured]]) @ directions
+    residuals, deviances = _toys(observation, means, max(_TOYS, _TOYS_PER_DIRECTION * (directions.shape[1] + 2)), rng)
+    toy_pulls = rng.standard_normal((len(residuals), len(measured)))
+    scores = (
+        np.hstack([(residuals - (observation.observed - total))[:, used] / spread, toy_pulls - pulls[measured]])
+        @ directions
+    )
     toys = deviances + np.vecdot(toy_pulls, toy_pulls)
     return PValue.from_toys(statistic, toys, "likelihood ratio", seed, scores if scores.size else None)
 
@@ -68,17 +72,16 @@ def _linearised(likelihood: TemplateLikelihood, params: Array, priors: Mapping[i
         below, here, above = prior.logpdf(value + step * np.arange(-1, 2))
         if (bend := 2 * here - below - above) > 1e-12 * max(1.0, abs(here)):
             curvatures[row], pulls[row] = bend / step**2, 0.5 * (above - below) / math.sqrt(bend)
-    chunks = [
-        likelihood.counts.nominal(means).sum(axis=0) for means in likelihood.means(points.reshape(-1, len(params)))
-    ]
+    chunks = [likelihood.observation.nominal(means) for means in likelihood.means(points.reshape(-1, len(params)))]
     totals = np.concatenate([np.empty((0, likelihood.bins)), *chunks])
     return (totals[1::2] - totals[::2]) / (2 * steps[:, None]), curvatures, pulls
 
 
-def _toys(likelihood: TemplateLikelihood, means: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Bin contents `[toy, bin]` drawn around `means`, and their deviances."""
-    counts, contents, deviances = likelihood.counts, [], []
+def _toys(observation: Observation, means: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """For toys drawn around `means`: their contents `[toy, bin]` less their own templates' sum, and their deviances."""
+    residuals, deviances = [], []
     for rows in np.array_split(np.zeros(count, int), min(count, math.ceil(count * means.size / _MEANS_PER_CHUNK))):
-        contents.append(counts.fluctuated(np.maximum(counts.draw_before(means[:, rows], rng).sum(axis=0), 0), rng))
-        deviances.append(counts.deviance(means[:, rows], contents[-1]))
-    return np.concatenate(contents), np.concatenate(deviances)
+        toys, factors = observation.redrawn(*observation.draw(means[:, rows], rng))
+        residuals.append(toys.observed - toys.nominal(means * factors))
+        deviances.append(toys.counts().deviances(means * factors).sum(axis=1))
+    return np.concatenate(residuals), np.concatenate(deviances)

@@ -1,6 +1,7 @@
 """The user's data, templates and efficiencies, checked and sorted by channel."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -20,6 +21,15 @@ _SAME_EDGE = 1e-4  # of a bin's width: edges often pass through single precision
 Channels = dict[str, Histogram]
 Templates = dict[tuple[str, str], Template]
 """By process and channel."""
+Redrawn = dict[tuple[str, str], Array]
+"""The factors by which a toy's templates differ from the user's, by process and channel."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Toy(Histogram):
+    """Simulated data, with the factors on each process's template from drawing its sample again as well."""
+
+    redrawn: dict[str, Array] = field(default_factory=dict)
 
 
 def read_data(data: Any) -> Channels:
@@ -29,14 +39,16 @@ def read_data(data: Any) -> Channels:
     return {name: _checked(source, f"the data{place(name)}") for name, source in named.items()}
 
 
-def replaced_data(data: Any, old: Channels) -> Channels:
-    """New data for the channels and bins of `old`."""
-    new = read_data(data if isinstance(data, Mapping) or len(old) > 1 else dict.fromkeys(old, data))
-    if set(new) != set(old):
-        raise DataError(f"The new data must have the channels {list(old)}, but they have {list(new)}.")
+def replaced_data(data: Any, old: Channels) -> tuple[Channels, Redrawn]:
+    """New data for the channels and bins of `old`, and the templates that were drawn with them if they are toys."""
+    named = data if isinstance(data, Mapping) else dict.fromkeys(old if len(old) == 1 else [ONLY_CHANNEL], data)
+    if missing := [name for name in old if name not in named]:
+        raise DataError(f"The new data lack the channel {missing[0]!r}. Give a dict with each of {list(old)}.")
+    new = read_data({name: named[name] for name in old})
     for name, histogram in new.items():
         _check_same_bins(histogram, old[name], f"the new data{place(name)}")
-    return {name: new[name] for name in old}
+    toys = {name: named[name] for name in old if isinstance(named[name], Toy)}
+    return new, {(process, name): factors for name, toy in toys.items() for process, factors in toy.redrawn.items()}
 
 
 def read_templates(templates: Any, data: Channels, efficiencies: Any, statistics: Any) -> Templates:
@@ -127,7 +139,9 @@ def _checked(source: Any, role: str, data: Histogram | None = None) -> Histogram
         _check_same_bins(histogram, data, role)
         values = histogram.values()
         check_counts(histogram, role, ~((values > 0) & (values < np.inf) & (histogram.variances() == 0)))
-    return histogram
+    return make_histogram(
+        histogram.values(), histogram.edges, histogram.squared_weights, [a.label for a in histogram.axes]
+    )
 
 
 def _check_same_bins(histogram: Histogram, data: Histogram, role: str) -> None:

@@ -1,6 +1,7 @@
 """The template likelihood and its gradient, for many points at once."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.variables import Variable
 from batpy.fitters.counts import count_scales
-from batpy.fitters.templates.counts import ExactCounts, UncertainCounts
-from batpy.fitters.templates.inputs import Channels, Templates, reached
+from batpy.fitters.templates.counts import ExactCounts, Observation, UncertainCounts
+from batpy.fitters.templates.inputs import Channels, Redrawn, Templates, reached
 from batpy.fitters.templates.prediction import Prediction, Shift
 from batpy.fitters.templates.yields import YieldFunction
 
@@ -33,8 +34,8 @@ class YieldSource:
 class TemplateLikelihood:
     """All channels' bins side by side, where `channels` are their slices. Points are `[point, parameter]`.
 
-    `thetas` are the positions of the systematics among the parameters, and `entries[process, bin]` the templates'
-    effective entries.
+    `thetas` are the positions of the systematics among the parameters. `given` holds the user's templates. For a toy,
+    `observation` holds those that were drawn with it, whose means differ by `factors`.
     """
 
     processes: tuple[str, ...]
@@ -42,29 +43,52 @@ class TemplateLikelihood:
     sources: tuple[YieldSource, ...]
     thetas: Array
     prediction: Prediction
-    entries: Array
-    counts: ExactCounts
+    given: Observation
+    observation: Observation
+    factors: Array | None = None
 
     @property
     def bins(self) -> int:
-        return self.entries.shape[1]
+        return len(self.given.scale)
+
+    @functools.cached_property
+    def counts(self) -> ExactCounts | UncertainCounts:
+        return self.observation.counts()
 
     @property
     def seconds_per_point(self) -> float:
-        return self.prediction.seconds_per_point + self.counts.seconds_per_mean * self.entries.size
+        return self.prediction.seconds_per_point + self.counts.seconds_per_mean * self.given.entries.size
 
-    def with_data(self, data: Channels) -> Self:
-        return dataclasses.replace(self, counts=_counts(data, self.entries))
+    def with_data(self, data: Channels, redrawn: Redrawn) -> Self:
+        given = _observation(data, self.given.entries)
+        if not redrawn:
+            return dataclasses.replace(self, given=given, observation=given, factors=None)
+        factors = np.ones(given.entries.shape)
+        for (row, process), (channel, bins) in itertools.product(enumerate(self.processes), self.channels.items()):
+            factors[row, 0, bins] = redrawn.get((process, channel), 1.0)
+        observation, on_means = given.redrawn(given.observed, factors)
+        return dataclasses.replace(self, given=given, observation=observation, factors=on_means)
 
     def means(self, points: Array) -> Iterator[Array]:
         """`[process, point, bin]` for one chunk of the points after another."""
         yields = self._yields(points)
         for chunk in self._chunks(len(points)):
-            yield self.prediction.shapes(points[chunk, self.thetas]) * yields[:, chunk, None]
+            means = self.prediction.shapes(points[chunk, self.thetas]) * yields[:, chunk, None]
+            yield means if self.factors is None else means * self.factors
 
     def means_at(self, params: Array) -> Array:
         """`[process, 1, bin]` for one point."""
         return next(self.means(params[None]))
+
+    def given_means_at(self, params: Array) -> Array:
+        """The same from the user's templates."""
+        return next(dataclasses.replace(self, factors=None).means(params[None]))
+
+    def pulls_at(self, params: Array) -> Array:
+        """The signed root of each bin's deviance, which stays near a unit Gaussian at low counts."""
+        means, observation = self.means_at(params), self.observation
+        sizes = np.sqrt(np.abs(self.counts.deviances(means)))
+        return np.copysign(sizes, observation.observed - observation.nominal(means))[0]
 
     def values(self, points: Array) -> Array:
         return np.concatenate([self.counts.log_likelihood(means) for means in self.means(points)] or [[]])
@@ -73,12 +97,15 @@ class TemplateLikelihood:
         gradients, yields = np.zeros(points.shape), self._yields(points)
         by_yields = np.empty(yields.shape)
         for chunk in self._chunks(len(points)):
-            thetas, factors = points[chunk, self.thetas], yields[:, chunk, None]
+            thetas, sizes = points[chunk, self.thetas], yields[:, chunk, None]
             shapes = self.prediction.shapes(thetas)
-            slopes = self.counts.slopes(shapes * factors)
+            if self.factors is None:
+                slopes = self.counts.slopes(shapes * sizes)
+            else:
+                slopes = self.counts.slopes(shapes * sizes * self.factors) * self.factors
             by_yields[:, chunk] = np.vecdot(shapes, slopes)
             if len(self.thetas):
-                gradients[chunk, self.thetas] = self.prediction.by_thetas(thetas, shapes, slopes * factors)
+                gradients[chunk, self.thetas] = self.prediction.by_thetas(thetas, shapes, slopes * sizes)
         for source, slope in zip(self.sources, by_yields, strict=True):
             inner = source.function.slopes(points.T[source.positions], source.limits) if source.function else 1.0
             gradients.T[source.positions] += slope * inner
@@ -93,7 +120,7 @@ class TemplateLikelihood:
         )
 
     def _chunks(self, count: int) -> Iterator[slice]:
-        size = max(_MEANS_PER_CHUNK // self.entries.size, _FEWEST_POINTS_PER_CHUNK)
+        size = max(_MEANS_PER_CHUNK // self.given.entries.size, _FEWEST_POINTS_PER_CHUNK)
         size = -(-count // max(count // size, 1))
         return (slice(start, start + size) for start in range(0, count, size or 1))
 
@@ -122,22 +149,21 @@ def build_likelihood(
     position = {variable.name: index for index, variable in enumerate(parameters)}
     limits = np.array([(variable.lower, variable.upper) for variable in parameters])
     used = [[position[name] for name in (functions[p].names if p in functions else [p])] for p in processes]
+    observation = _observation(data, entries[:, None])
     return TemplateLikelihood(
         processes,
         channels,
         tuple(YieldSource(own, limits[own], functions.get(p)) for p, own in zip(processes, used, strict=True)),
         np.array([position[name] for name in systematics], int),
         Prediction(nominal, list(channels.values()), len(systematics), shifts),
-        entries,
-        _counts(data, entries),
+        observation,
+        observation,
     )
 
 
-def _counts(data: Channels, entries: Array) -> ExactCounts:
+def _observation(data: Channels, entries: Array) -> Observation:
     observed = np.concatenate([histogram.values().ravel() for histogram in data.values()])
     scale = np.concatenate([count_scales(histogram).ravel() for histogram in data.values()])
-    if np.isinf(entries).all():
-        return ExactCounts(observed, scale)
     sizes = np.array([histogram.values().size for histogram in data.values()])
-    # On average a template gains less than one entry, however many of its bins are empty.
-    return UncertainCounts(observed, scale, entries, np.repeat(1 / (sizes + 1), sizes))
+    # On average a template hides less than one entry, however many of its bins are empty.
+    return Observation(observed[None], entries, scale, np.repeat(1 / (sizes + 1), sizes))

@@ -12,13 +12,13 @@ from typing import Any, Self
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.core.errors import DataError, ModelError, suggests_options
+from batpy.core.errors import ModelError, suggests_options
 from batpy.core.histogram import Histogram
 from batpy.core.priors import Flat
 from batpy.fitters.counts import count_scales
 from batpy.fitters.parameters import add_described
 from batpy.fitters.templates import inputs
-from batpy.fitters.templates.inputs import ONLY_CHANNEL
+from batpy.fitters.templates.inputs import ONLY_CHANNEL, Toy
 from batpy.fitters.templates.likelihood import TemplateLikelihood, build_likelihood
 from batpy.fitters.templates.ranges import default_upper_limit
 from batpy.fitters.templates.systematics import Variations, rate_variation, shape_variations, with_variations
@@ -51,6 +51,7 @@ class TemplateModel(BCModel):
         self._templates = inputs.read_templates(templates, self._data, efficiencies, template_statistics)
         inputs.check_covered(self._data, self._templates)
         self._systematics: tuple[str, ...] = ()
+        self._redrawn: inputs.Redrawn = {}
         described = inputs.as_dict("parameters", parameters)
         self._functions = {
             process: yield_function(process, source, described)
@@ -77,11 +78,11 @@ class TemplateModel(BCModel):
 
     @data.setter
     def data(self, data: Any) -> None:
-        new = inputs.replaced_data(data, self._data)
+        new, redrawn = inputs.replaced_data(data, self._data)
         inputs.check_covered(new, self._templates)
-        self._data = new
+        self._data, self._redrawn = new, redrawn
         if "_likelihood" in vars(self):
-            self._likelihood = self._likelihood.with_data(new)
+            self._likelihood = self._likelihood.with_data(new, redrawn)
         self._update_ranges(self.processes)
 
     @property
@@ -153,18 +154,22 @@ class TemplateModel(BCModel):
 
     def expected(self, values: Mapping[str, float] | Array) -> Any:
         """The predicted histogram, or one for each channel, at these parameters. Systematics are 0 unless given."""
-        means = self._likelihood.counts.nominal(self._likelihood.means_at(self._params(values)))
-        return self._histograms(self._total(means))
+        return self._as_given(self._histograms(self._likelihood.given.nominal(self._given_means(values))[0]))
 
     def asimov(self, values: Mapping[str, float] | Array) -> Self:
         """A copy whose data are exactly what is `expected` at these parameters."""
         return self.with_data(self.expected(values))
 
     def simulate(self, params: Array, rng: np.random.Generator) -> Any:
-        """Poisson counts around templates that are drawn within their own statistics, in the form of `data`."""
+        """Poisson counts in the form of `data`. Templates from finite samples are drawn again too, for `with_data`."""
         likelihood = self._likelihood
-        means = likelihood.counts.draw_before(likelihood.means_at(self._params(params)), rng)
-        return self._histograms(likelihood.counts.fluctuated(self._total(means), rng))
+        contents, factors = likelihood.given.draw(self._given_means(params), rng)
+        toys: inputs.Channels = {}
+        for name, histogram in self._histograms(contents[0]).items():
+            each = zip(likelihood.processes, factors[:, 0, likelihood.channels[name]], strict=True)
+            redrawn = {process: own for process, own in each if np.any(own != 1)}
+            toys[name] = Toy(histogram.contents, histogram.axes, histogram.squared_weights, redrawn=redrawn)
+        return self._as_given(toys)
 
     def log_likelihood(self, params: Array) -> float:
         return float(self._likelihood.values(np.asarray(params, float)[None])[0])
@@ -196,7 +201,8 @@ class TemplateModel(BCModel):
     @functools.cached_property
     def _likelihood(self) -> TemplateLikelihood:
         parameters = list(self._parameters.values())
-        return build_likelihood(self._data, self._templates, self._functions, self._systematics, parameters)
+        likelihood = build_likelihood(self._data, self._templates, self._functions, self._systematics, parameters)
+        return likelihood.with_data(self._data, self._redrawn)
 
     def _add_yields(self, described: Mapping[str, Any]) -> None:
         needed = [name for process in self.processes for name in self._names_of(process)]
@@ -267,13 +273,13 @@ class TemplateModel(BCModel):
             raise ModelError(f"{self.name!r} needs a finite value for each of its parameters, but got {values!r}.")
         return params
 
-    def _total(self, means: Array) -> Array:
-        total = means.sum(axis=(0, 1))
-        if total.min() < 0:
-            raise DataError("These parameters predict a negative number of events. Raise the negative yield.")
-        return total
+    def _given_means(self, values: Mapping[str, float] | Array) -> Array:
+        means = self._likelihood.given_means_at(self._params(values))
+        if self._likelihood.given.nominal(means).min() < 0:
+            raise ModelError("These parameters predict a negative number of events. Raise the negative yield.")
+        return means
 
-    def _histograms(self, contents: Array) -> Any:
+    def _histograms(self, contents: Array) -> inputs.Channels:
         """Histograms like the data, weighted as those are."""
         histograms = {}
         for name, bins in self._likelihood.channels.items():
@@ -281,7 +287,7 @@ class TemplateModel(BCModel):
             values = contents[bins].reshape(data.values().shape)
             variances = None if data.squared_weights is None else values / count_scales(data)
             histograms[name] = Histogram(values, data.axes, variances)
-        return self._as_given(histograms)
+        return histograms
 
     def _as_given(self, histograms: inputs.Channels) -> Any:
         return histograms[ONLY_CHANNEL] if self.channels == (ONLY_CHANNEL,) else dict(histograms)

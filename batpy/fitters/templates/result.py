@@ -26,7 +26,8 @@ class ChannelFit(Frozen):
     """One channel's data and what the fit expects there, with its bins flattened.
 
     `stack[process, bin]` is the posterior mean. `totals[draw, bin]` and `events[draw, process]` are draws of its
-    sums. `entries[process]` are the effective sizes of the templates, infinite for exact ones.
+    sums. `entries[process]` are the effective sizes of the templates, infinite for exact ones. `pulls` are the
+    signed roots of the bins' deviances at the mode, which allow for the templates' statistics.
     """
 
     data: Histogram
@@ -34,6 +35,7 @@ class ChannelFit(Frozen):
     totals: Array
     events: Array
     entries: Array
+    pulls: Array
 
     @property
     def edges(self) -> Array:
@@ -66,11 +68,11 @@ class TemplateFit(Fit):
 
     @suggests_options
     def band(
-        self, x: Any = None, levels: Any = SIGMA_LEVELS, kind: str = "smallest", *, channel: str | None = None
+        self, x: Any = None, *, channel: str | None = None, levels: Any = SIGMA_LEVELS, kind: str = "central"
     ) -> Band:
         """The band of the expected content of the bin that holds each x; by default of every bin.
 
-        Beyond the histogram nothing is expected. `kind` is "smallest", "central", "upper" or "lower".
+        Beyond the histogram nothing is expected. `kind` is "central", "smallest", "upper" or "lower".
         """
         if channel is None and len(self.channels) > 1:
             raise ModelError(f"Say which channel the band is for, as in channel={next(iter(self.channels))!r}.")
@@ -98,6 +100,16 @@ class TemplateFit(Fit):
             rows += [(name, p, n.mean(), n.std(), f.mean(), f.std(), size) for p, n, f, size in each if n.any()]
         titles = ("channel", "process", "events", "events_std", "fraction", "fraction_std", "template_entries")
         return Table({title: [row[index] for row in rows] for index, title in enumerate(titles)})
+
+    def root_objects(self) -> dict[str, Any]:
+        """Each channel's data, the fitted histogram of each process, and the band of their sum."""
+        objects: dict[str, Any] = {}
+        for name, fit in self.channels.items():
+            objects |= {f"data_{name}": fit.data, f"band_{name}": self.band(channel=name)}
+            for process, means in zip(self.processes, fit.stack, strict=True):
+                shaped = means.reshape(fit.data.values().shape)
+                objects[f"fit_{name}_{process}"] = Histogram(shaped, fit.data.axes, np.zeros(shaped.shape))
+        return objects
 
     def summary(self) -> str:
         lines, table = [super().summary()], self.events_table()

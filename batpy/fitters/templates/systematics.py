@@ -10,6 +10,8 @@ from batpy.core.errors import DataError, ModelError
 from batpy.fitters.templates.inputs import Channels, Templates, by_channel, place
 from batpy.fitters.templates.template import Template, Variation
 
+_LARGEST_RATE_CHANGE = 4.0  # a factor beyond this means that the variation is scaled in another way
+
 Variations = dict[tuple[str, str], Variation]
 """By process and channel."""
 
@@ -65,7 +67,7 @@ def with_variations(templates: Templates, variations: Variations) -> Templates:
 
 def _change(template: Template, varied: Array, keep_rate: bool, role: str) -> Array:
     ratio = varied.sum() / template.contents.sum()
-    if not ratio or not (keep_rate or ratio < 2):
+    if not (ratio > 0 if keep_rate else 1 / _LARGEST_RATE_CHANGE < ratio < _LARGEST_RATE_CHANGE):
         raise DataError(
             f"{role} sums to {varied.sum():g}, but the template to {template.contents.sum():g}. Scale it like the "
             "template, or pass keep_rate=True to use only its shape."
