@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="the model to show, if a file of C++ BAT holds several")
     parser.add_argument(
         "--table",
-        choices=["text", "markdown", "latex", "csv", "json"],
+        choices=["text", "markdown", "latex", "html", "csv", "json"],
         help="print the table of the main numbers in this style instead",
     )
 

@@ -10,7 +10,7 @@ from typing import Any
 from batpy.core.arrays import Array
 from batpy.core.table import text_column
 from batpy.io.cells import COMMENT, WHITESPACE, TextFile
-from batpy.io.numerals import LARGEST_EXACT, is_number
+from batpy.io.numerals import LARGEST_EXACT, any_number
 
 _COMMENT_SIGNS = (b"#", b"%", b"!", b"/", b"`")
 _COMMENT_LINE = re.compile(rb"\n" + COMMENT.encode() + rb"[^\n]*")
@@ -26,7 +26,7 @@ def read_in_bulk(text: TextFile, line: int, numeric: Sequence[bool], decimal: st
         return {}
     texts = {position: frame[position].factorize() for position, number in enumerate(numeric) if not number}
     # pandas is lenient with stray quotes, reads remarks as text, and pads a short row with empty cells.
-    if any(re.search('[\r\n"#!]', "".join(words)) for _, words in texts.values()):
+    if any(re.search('[\r\n"#!]', "".join(words.tolist())) for _, words in texts.values()):
         return {}
     if not numeric[-1] and "" in texts[len(numeric) - 1][1]:
         full = data.count(text.delimiter.encode(), start) == len(frame) * (len(numeric) - 1)
@@ -35,7 +35,7 @@ def read_in_bulk(text: TextFile, line: int, numeric: Sequence[bool], decimal: st
     columns = {position: _numbers(frame[position].to_numpy()) for position, number in enumerate(numeric) if number}
     for position, (codes, words) in texts.items():
         stripped = [word.strip() for word in words.tolist()]
-        if not any(map(is_number, stripped)):
+        if not any_number(stripped):
             columns[position] = text_column(stripped)[codes]
     return columns
 

@@ -18,8 +18,8 @@ from batpy.io.excel import sheet_rows
 from batpy.io.numerals import SPREADSHEET_ERROR, is_number
 
 WHITESPACE = " "
-SAMPLE_ROWS = 1000
-SAMPLE_CELLS = 20_000
+SAMPLE_ROWS = 400
+SAMPLE_CELLS = 10_000
 MOST_COLUMNS = 20_000
 LONGEST_LINE = 2**20
 COMMENT = rf"[ \t]*(?:(?!{SPREADSHEET_ERROR})#|//|[%!](?![ \t]*[,;\t])|```)"
@@ -27,7 +27,9 @@ COMMENT = rf"[ \t]*(?:(?!{SPREADSHEET_ERROR})#|//|[%!](?![ \t]*[,;\t])|```)"
 _DELIMITERS = ("\t", ";", ",", WHITESPACE)  # in order of preference
 _COMMENT = re.compile(COMMENT)
 _WORD = re.compile(r'"([^"]*)"(?![^ \t\n])|([^ \t\n\f\v]+)')
+_PLUS_MINUS = re.compile(r"±|\+/?-")
 _REMARK = re.compile(r"(\S+)\s+[#!]")
+_SEARCHED_BYTES = 2**22  # for a delimiter
 _END_OF_FILE = b"\x1a"  # as DOS programs mark it
 
 
@@ -108,6 +110,8 @@ class TextFile:
 
     def _fit(self, delimiter: str) -> float:
         """How well `delimiter` cuts the first lines into equally many cells, and those into numbers."""
+        if delimiter != WHITESPACE and self.data.find(delimiter.encode(), 0, _SEARCHED_BYTES) < 0:
+            return 0
         rows: list[Row] = []
         with contextlib.suppress(DataError):  # the rows so far tell, and reading reports the fault
             rows.extend(first_rows(self._split(self._lines(), delimiter)))
@@ -115,8 +119,9 @@ class TextFile:
         for _, cells in rows:
             if len(cells) > 1 or delimiter == WHITESPACE:
                 filled = list(filter(None, cells))
-                weights[len(cells)] += 1 + round(10 * sum(map(is_number, filled)) / len(filled))
-        return max(weights.values(), default=0)
+                weights[len(cells)] += 2 + round(10 * sum(map(_is_value, filled)) / len(filled))
+        unanimous = len({len(row.cells) for row in rows}) == 1
+        return max(weights.values(), default=0) * (1.5 if unanimous else 1.0)
 
 
 def first_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -127,6 +132,11 @@ def first_rows(rows: Iterable[Row]) -> Iterator[Row]:
         cells += len(row.cells)
         if count >= SAMPLE_ROWS or (cells >= SAMPLE_CELLS and count >= 10):
             return
+
+
+def _is_value(cell: str) -> bool:
+    """A number, with its error or without."""
+    return is_number(_PLUS_MINUS.split(cell, 1)[0].rstrip())
 
 
 def _words(lines: Iterable[tuple[int, str]]) -> Iterator[Row]:

@@ -56,17 +56,19 @@ def write_document(path: PathLike, version: int, document: Any, arrays: Mapping[
     import h5py
 
     text = np.frombuffer(json.dumps(document, allow_nan=False, separators=(",", ":")).encode(), np.uint8)
-    # Through a Python file, a full disk gives an ordinary OSError. From format 1.10 on, metadata have checksums too.
+    # Through a Python file and without a chunk cache, a full disk raises an ordinary OSError, and at once.
+    # From HDF5's format 1.10 on, the metadata have checksums too.
     with (
         replacing(path) as temporary,
         temporary.open("rb+") as raw,
-        h5py.File(raw, "w", libver=("v110", "v110")) as file,
+        h5py.File(raw, "w", libver=("v110", "v110"), rdcc_nbytes=0) as file,
     ):
         file.attrs[FORMAT_ATTRIBUTE] = version
         _write_array(file, "document", text)
         group = file.create_group("arrays")
         for name, array in arrays.items():
             _write_array(group, name, array)
+        file.flush()
 
 
 def _write_array(group: Any, name: str, array: Array | Pieces) -> None:

@@ -27,6 +27,7 @@ _OTHER = {".": ",", ",": "."}
 _PLAIN = {mark: re.compile(_pattern(mark)) for mark in _OTHER}
 _GROUPED = {mark: re.compile(_pattern(mark, other + _SPACES)) for mark, other in _OTHER.items()}
 _ANY = re.compile("|".join(_pattern(mark, other + _SPACES[1:]) for mark, other in _OTHER.items()))
+_ANY_LINE = re.compile(f"\n(?:{_ANY.pattern})\n")
 _MISSING = re.compile(f"{_NO_VALUE}|{SPREADSHEET_ERROR}")
 _FOR_PYTHON = str.maketrans("dD,\u2212\u2013", "ee.--")
 
@@ -34,6 +35,11 @@ _FOR_PYTHON = str.maketrans("dD,\u2212\u2013", "ee.--")
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number in any notation."""
     return _ANY.fullmatch(cell) is not None
+
+
+def any_number(cells: Iterable[str]) -> bool:
+    """Whether one of many `cells` is a number."""
+    return _ANY_LINE.search("\n" + "\n".join(cells) + "\n") is not None
 
 
 def is_missing(cell: str) -> bool:

@@ -1,9 +1,10 @@
-"""Tables as text, Markdown, LaTeX, CSV, JSON and Excel. Text in a cell stays text in each.
+"""Tables as text, Markdown, LaTeX, HTML, CSV, JSON and Excel. Text in a cell stays text in each.
 
 CSV, JSON and Excel keep all digits. The others round a row's values to its error, if it has one.
 """
 
 import csv
+import html
 import io
 import json
 import math
@@ -19,7 +20,7 @@ from batpy.io.access import PathLike, as_path, replacing
 TABLE_SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".xlsx": "excel"}
 
 _ERRORS = ("std", "error")
-_VALUES = ("value", "mean", "median", "mode", "low", "high", *_ERRORS)
+_VALUES = ("value", "mean", "median", "mode", "low", "high", "impact", "up", "down", *_ERRORS)
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {sign: f"{{{sign}}}" for sign in "[]*"}  # at the start of a row they would belong to the \\ before it
@@ -40,7 +41,7 @@ _MOST_EXCEL_ROWS = 2**20 - 1
 
 
 def format_table(table: Table, style: str = "text") -> str:
-    """The table as "text", "markdown", "latex", "csv" or "json". NaN is left empty, and is null in JSON."""
+    """The table as "text", "markdown", "latex", "html", "csv" or "json". NaN is left empty, and is null in JSON."""
     check_choice("table style", style, _STYLES)
     return _STYLES[style](table)
 
@@ -77,7 +78,8 @@ def write_workbook(sheets: Mapping[str, Table], path: PathLike) -> None:
         for cell in (cell for row in sheet.iter_rows() for cell in row if isinstance(cell.value, str)):
             cell.data_type = "s"  # or else "=A1" would be a formula
     with replacing(path) as temporary:
-        book.save(temporary)
+        book.save(packed := io.BytesIO())
+        temporary.write_bytes(packed.getvalue())
 
 
 def _rows(table: Table) -> Iterator[tuple[Any, ...]]:
@@ -147,6 +149,16 @@ def _latex_number(text: str) -> str:
     return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
 
 
+def _html(table: Table) -> str:
+    def row(cells: list[str], tag: str) -> str:
+        each = zip(cells, ("right" if _is_numeric(column) else "left" for column in table), strict=True)
+        return "".join(f'<{tag} style="text-align:{side}">{cell.strip()}</{tag}>' for cell, side in each)
+
+    names, *rows = _cells(table, html.escape)
+    body = "".join(f"<tr>{row(cells, 'td')}</tr>\n" for cells in rows)
+    return f"<table>\n<thead><tr>{row(names, 'th')}</tr></thead>\n<tbody>\n{body}</tbody>\n</table>"
+
+
 def _csv(table: Table) -> str:
     def safe(cell: Any) -> Any:
         if not isinstance(cell, str):
@@ -165,4 +177,4 @@ def _json(table: Table) -> str:
     return json.dumps(rows, indent=2, allow_nan=False)
 
 
-_STYLES = {"text": _text, "markdown": _markdown, "latex": _latex, "csv": _csv, "json": _json}
+_STYLES = {"text": _text, "markdown": _markdown, "latex": _latex, "html": _html, "csv": _csv, "json": _json}

@@ -17,6 +17,7 @@ from batpy.model.proposals import STARTS, Proposal
 
 DEFAULT_ESS = 10_000
 GOAL_SETTINGS = ("ess", "iterations", "max_iterations", "keep_draws")  # these may change when a run goes on
+PRIOR = "prior"  # a proposal that only problems with a sampler of their own take
 MOST_CHAINS = 10_000
 MOST_KEPT_VALUES = 2**31
 _KEPT_VALUES_BY_DEFAULT = 2**28
@@ -59,7 +60,7 @@ class SampleOptions:
         if callable(self.proposal):
             raise ModelError("Wrap a proposal of your own: proposal=batpy.Proposal(draw, log_density).")
         if not isinstance(self.proposal, Proposal | Mapping):
-            check_choice("proposal", self.proposal, [*METHODS, *STEP_SHAPES, MULTIVARIATE])
+            check_choice("proposal", self.proposal, [*METHODS, PRIOR, *STEP_SHAPES, MULTIVARIATE])
         if isinstance(self.start, str):
             check_choice("start", self.start, STARTS)
         if not isinstance(self.pre_run, PreRunSettings):
@@ -70,7 +71,7 @@ class SampleOptions:
     @property
     def walks(self) -> bool:
         """Whether the proposal is one of the random walks."""
-        return not (isinstance(self.proposal, str) and self.proposal in METHODS)
+        return not (isinstance(self.proposal, str) and self.proposal in (*METHODS, PRIOR))
 
     def goal(self, chains: int, variables: int) -> Goal:
         """The goal for that many chains. It is refused if its draws could not be held."""

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.core.errors import ConvergenceError
+from batpy.core.errors import ConvergenceError, ModelError
 from batpy.core.named import Named
 from batpy.core.priors import Flat
 from batpy.core.seeding import stream
 from batpy.engines.exploration.starts import chain_starts
 from batpy.engines.sampling import auto
-from batpy.engines.sampling.kernel import Start
-from batpy.engines.sampling.learned.pre_run import DEFAULT_CHAINS
+from batpy.engines.sampling.kernel import DEFAULT_CHAINS, Start
 from batpy.engines.sampling.main_run import PRE_RUN_STREAM, MainRun, first_position
 from batpy.engines.sampling.record import Kept, Record
 from batpy.engines.sampling.walk import pre_run as walk
@@ -22,7 +21,7 @@ from batpy.evaluation.method import Mismatch
 from batpy.model.problem import Problem
 from batpy.model.progress import progress_bar
 from batpy.model.proposals import start_points, walk_kernel
-from batpy.model.sample_options import DEFAULT_ESS, SampleOptions
+from batpy.model.sample_options import DEFAULT_ESS, PRIOR, SampleOptions
 from batpy.results.checkpoint import Checkpoint
 from batpy.results.posterior import Posterior
 from batpy.results.run import Run
@@ -63,6 +62,8 @@ def run_chains(
 
 def pre_run(problem: Problem, options: SampleOptions, seed: int) -> Start:
     """The tuned kernel. It does not depend on `iterations`, so that a short run is the beginning of a long one."""
+    if options.proposal == PRIOR:
+        raise ModelError(f'proposal="{PRIOR}" is for constrained fits, such as a BCReconciliation. Use "auto".')
     target, rng = problem.target, stream(seed, PRE_RUN_STREAM)
     points = None if isinstance(options.start, str | None) else start_points(problem, options.start)
     if not options.walks:

@@ -39,7 +39,7 @@ class Result(Frozen, ABC):
         """The main numbers, unrounded, as columns. NaN marks what was not computed."""
 
     def format_table(self, style: str = "text") -> str:
-        """The main numbers as a table in "text", "markdown", "latex", "csv" or "json"."""
+        """The main numbers as a table in "text", "markdown", "latex", "html", "csv" or "json"."""
         from batpy.io.table_writers import format_table
 
         return format_table(self.to_table(), style)

@@ -1,0 +1,105 @@
+"""Tables from Excel, HDF5 and ROOT, and from memory."""
+
+import datetime
+
+import awkward
+import h5py
+import numpy as np
+import openpyxl
+import pandas
+import pytest
+import uproot
+
+import batpy
+from batpy.core.graph import as_graph
+from batpy.core.table import as_table
+
+X, Y = np.array([1.5, 2.5, 0.1]), np.array([3, 4, 5])
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_excel_with_a_title_margins_and_a_sheet_of_notes(tmp_path):
+    rows = [["Results"], [], [None, "x", "name"], [None, 0.1, "a"], [], [None, "2.5", "b"]]
+    table = batpy.read_table(workbook(tmp_path / "a.xlsx", notes=[["Read me"]], data=rows))
+    assert {name: column.tolist() for name, column in dict(table).items()} == {"x": [0.1, 2.5], "name": ["a", "b"]}
+
+
+def test_excel_names_sheets_and_faulty_cells(tmp_path):
+    dated = [["x"], [1], [2], [datetime.date(2020, 1, 5)]]
+    path = workbook(tmp_path / "a.xlsx", one=[["x"], [1]], two=dated, three=[["x", "y"], [1, 2], [3, "=A2"]])
+    assert batpy.read_table(path, "one")["x"].tolist() == batpy.read_table(path, 0)["x"].tolist() == [1]
+    for name, message in [(None, "'one', 'two'"), ("on", "mean 'one'"), ("two", "line 4.*2020"), ("three", "line 3")]:
+        with pytest.raises(batpy.DataError, match=message):
+            batpy.read_table(path, name)
+
+
+def test_hdf5_groups_records_and_matrices(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w") as file:
+        file["run/x"], file["run/y"], file["run/name"] = X.astype(">f8"), Y, ["a", "µ", "c"]
+        file["records"] = np.rec.fromarrays([X, Y], names="x,y")
+        file["matrix"] = np.column_stack([X, Y])
+    group = batpy.read_table(path, "run", cut="y > 3")
+    assert group["name"].tolist() == ["µ", "c"] and group["x"].dtype.isnative and group["y"].dtype == Y.dtype
+    for name in ("records", "/matrix"):
+        assert np.array_equal(batpy.read_table(path, name).rows(), np.column_stack([X, Y]))
+    for name in (None, "runs"):
+        with pytest.raises(batpy.DataError, match="'matrix', 'records', 'run'"):
+            batpy.read_table(path, name)
+
+
+def test_hdf5_refuses_a_size_that_the_file_cannot_hold(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", (10**12,), float, chunks=(1000,))
+    with pytest.raises(batpy.DataError, match="more than the file can hold"):
+        batpy.read_table(tmp_path / "a.h5")
+
+
+@pytest.mark.parametrize("make", ["mktree", "mkrntuple"])
+def test_ragged_branches_are_left_out_aloud(tmp_path, caplog, make):
+    with uproot.recreate(path := tmp_path / "a.root") as file:
+        getattr(file, make)(
+            "events", {"x": X, "fixed": np.ones((3, 2)), "jets": awkward.Array([[1.0], [], [2.0, 3.0]])}
+        )
+    table = batpy.read_table(path, cut="x > 1")
+    assert table["x"].tolist() == [1.5, 2.5] and table["fixed"].shape == (2, 2)
+    assert "jets" not in table and "'jets'" in caplog.text
+    with pytest.raises(batpy.DataError, match=r"'jets'.*uproot"):
+        batpy.read_table(path, columns="jets")
+    with pytest.raises(ZeroDivisionError):
+        batpy.read_table(path, cut=lambda table: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        {"x": X, "y": Y},
+        pandas.DataFrame({"x": X, "y": Y}, index=[7, 8, 9]),
+        np.rec.fromarrays([X, Y], names="x,y"),
+        np.column_stack([X, Y]),
+        (X, list(Y)),
+    ],
+    ids=lambda source: type(source).__name__,
+)
+def test_data_in_memory_serve_as_tables_and_graphs(source):
+    table, graph = as_table(source), as_graph(source)
+    assert table[0].tolist() == graph.x.tolist() == X.tolist()
+    assert table[1].tolist() == graph.y.tolist() == Y.tolist()
+
+
+def test_graph_errors_are_given_as_in_matplotlib():
+    graph = as_graph((X, Y, (X, 2 * X), 0.5))
+    assert np.array_equal([graph.y_down, graph.y_up, graph.x_down, graph.x_up], [X, 2 * X, [0.5] * 3, [0.5] * 3])
+    assert as_graph((X, Y)).y_up is None
+    for source, message in [((X, Y[:2]), "one length"), ((X, Y, X[:2]), "3 numbers"), (np.ones((5, 4)), "4 columns")]:
+        with pytest.raises(batpy.DataError, match=message):
+            as_graph(source)
