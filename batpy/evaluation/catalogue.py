@@ -101,14 +101,19 @@ class Catalogue:
 
     def jitted(self, gradient: bool) -> Method:
         """The function or its gradient, compiled by JAX."""
-        if refusal := self.unsafe or self._unbatched:
-            raise Unsupported(refusal)
+        if self.unsafe:
+            raise Unsupported(self.unsafe)
         if importlib.util.find_spec("jax") is None:
             raise Unsupported(f"it is not installed: {JAX_REMEDY}")
         from batpy.evaluation.traced.runner import Jitted
 
         seconds = self.compiled_seconds(JAX) * (3 if gradient else 1)
-        return Jitted(self.plain.function, self.columns[:, 0], self.work, seconds, gradient)
+        try:
+            return Jitted(
+                self.plain.function, self.columns[:, 0], self.work if self.counted else None, seconds, gradient
+            )
+        except Unsupported as refusal:
+            raise Unsupported(self._unbatched or str(refusal)) from refusal
 
     def _make(self, name: str) -> Method:
         if name == OWN_BATCH:

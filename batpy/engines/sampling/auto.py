@@ -1,20 +1,60 @@
-"""The samplers that tune themselves, and the choice among them."""
+"""The samplers that tune themselves, and the choice among them.
+
+The learned independence proposal comes first, as it needs the fewest calls and searches hardest for peaks. Gradient
+moves follow where it fails its trial, and local moves where they fail theirs. Learning takes of the order of d^2
+calls and more, so with many parameters it is cut short or left out.
+"""
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.target import Target
-from batpy.engines.sampling.gradient.warm_up import hamiltonian_start
+from batpy.engines.sampling.gradient.launch import gradient_cost, hamiltonian_start, hamiltonian_trial
 from batpy.engines.sampling.kernel import Start
-from batpy.engines.sampling.learned import pre_run as learned
+from batpy.engines.sampling.learned.launch import independence_start, local_start
+from batpy.engines.sampling.learned.learning import Learner
+from batpy.engines.sampling.learned.pre_run import learn_proposal
 
 METHODS = ("auto", "hamiltonian")
+
+_FEW, _MANY, _TOO_MANY = 5, 30, 300  # parameters
+_SURVEY_CALLS = 15  # times the square of their number
+_SHORT_SURVEY, _SHORTER_THAN_COMPILING = 0.3, 2.0  # seconds
+_CHEAP_GRADIENT = 2e-4  # seconds
+_FEW_CALLS = 10  # the price of a gradient that does not come from differences
+_HINTS = 12
 
 
 def pre_run(
     target: Target, method: str, rng: np.random.Generator, planned_ess: float, chains: int | None, hints: Array | None
 ) -> Start:
     """A kernel for about `planned_ess` effective draws. The search also starts from `hints[point, parameter]`."""
-    if method == "hamiltonian" or target.size > 60:
-        return hamiltonian_start(target, rng, planned_ess, chains, hints)
-    return learned.pre_run(target, rng, planned_ess, chains, hints)
+    with np.errstate(all="ignore"):
+        if method == "hamiltonian" or _too_large_to_learn(target):
+            return hamiltonian_start(target, rng, planned_ess, chains, hints)
+        learner, trial, rounds = learn_proposal(target, rng, planned_ess, hints)
+        return (
+            independence_start(learner, trial, rounds, chains)
+            or _gradient_start(learner, chains)
+            or local_start(learner, trial, rounds, chains)
+        )
+
+
+def _too_large_to_learn(target: Target) -> bool:
+    size, gradient = target.size, target.likelihood_gradient
+    if not _MANY < size <= _TOO_MANY or gradient is None:
+        return size > _TOO_MANY
+    survey = _SURVEY_CALLS * size**2 * (target.cost + 3e-8 * size)
+    return survey > (_SHORT_SURVEY if gradient.offered else _SHORTER_THAN_COMPILING) and gradient.cost < np.inf
+
+
+def _gradient_start(learner: Learner, chains: int | None) -> Start | None:
+    """Gradient moves from the places that the learner knows, if gradients are affordable and pass their trial."""
+    target, mixture = learner.space.target, learner.mixture
+    if target.size < _FEW:
+        return None
+    if target.size <= _MANY and gradient_cost(target) > max(_CHEAP_GRADIENT, _FEW_CALLS * target.cost):
+        return None
+    peaks = learner.space.evaluate(mixture.means[np.argsort(-mixture.weights)[:_HINTS]].T)
+    hints = np.hstack([peaks.points[:, peaks.log_density > -np.inf], learner.pool.draw(learner.rng, _HINTS).points])
+    return hamiltonian_trial(target, learner.rng, learner.planned_ess, chains, hints.T)

@@ -23,15 +23,21 @@ _POINTS_PER_CALL = 64
 class Jitted:
     """The `Method` that runs a function through JAX, or with `gradient` gives `[parameter, point]` derivatives.
 
-    The function is traced at `params`, where it does `work`. It gives NaN at points that take another branch.
+    The function is traced at `params`, where it does `work`, and gives NaN at points that take another branch.
+    Without `work` it cannot run on a `Batch`, and gets JAX's own arrays, which suits code written in `jax.numpy`.
     """
 
     name = "JAX"
 
     def __init__(
-        self, function: Callable[[Array], Any], params: Array, work: Work, seconds_per_point: float, gradient: bool
+        self,
+        function: Callable[[Array], Any],
+        params: Array,
+        work: Work | None,
+        seconds_per_point: float,
+        gradient: bool,
     ) -> None:
-        if work.operations > _MOST_OPERATIONS:
+        if work is not None and work.operations > _MOST_OPERATIONS:
             raise Unsupported(f"its {work.operations:,} separate operations would take JAX too long to compile")
         self._seconds_per_point = seconds_per_point
         try:
@@ -56,9 +62,12 @@ class Jitted:
                 parts.append(np.asarray(self._compiled(self._data, padded, np.int64(len(points))))[: len(points)])
         return np.concatenate(parts).T
 
-    def _compile(self, function: Callable[[Array], Any], params: Array, work: Work, gradient: bool) -> None:
+    def _compile(self, function: Callable[[Array], Any], params: Array, work: Work | None, gradient: bool) -> None:
         recording = Recording()
-        program = jax.make_jaxpr(lambda point: _trace(function, Traced(params.copy(), point, recording)))(params)
+        if work is None:
+            program, work = jax.make_jaxpr(lambda point: (jnp.asarray(function(point), float), True))(params), Work()
+        else:
+            program = jax.make_jaxpr(lambda point: _trace(function, Traced(params.copy(), point, recording)))(params)
         if jax.default_backend() != "cpu":
             width = int(np.clip(_ELEMENTS_ON_A_GPU // work.widest_array, 1, _POINTS_PER_CALL if gradient else 1024))
         else:

@@ -35,14 +35,16 @@ class Chains(NamedTuple):
 
 
 class Move(NamedTuple):
-    """The chains after a move, and for each its chance of acceptance and its offset halfway.
+    """The chains after a move, and for each the chance of acceptance that its energy gave, and its offset halfway.
 
-    A trajectory has `diverged` if it blew up although its step was no longer than usual.
+    A trajectory is `walled` if it ended calmly where the posterior is zero. It has `diverged` if it blew up
+    although its step was no longer than usual.
     """
 
     chains: Chains
     chances: Array
     accepted: Array
+    walled: Array
     diverged: Array
     halfway: Array
 
@@ -83,20 +85,21 @@ class Dynamics:
         """`count` leapfrog steps, about `steps` long. With `local`, shorter ones, and more, where forces are strong."""
         forces, start = self.metric.pull(chains.gradients), chains.sample
         momenta, noise = rng.standard_normal(forces.shape), rng.standard_normal(forces.shape[1])
-        stiffness = _log_stiffness(forces) if local else 0.0
-        log_factors = _STEP_SPREAD * noise - stiffness
+        centres, spreads = _step_distribution(forces, local)
+        log_factors = centres + spreads * noise
         counts = count << np.clip(-log_factors / np.log(2), 0, _MOST_DOUBLINGS * local).astype(int)
         energy = 0.5 * np.vecdot(momenta, momenta, axis=0)
         y, gradients, halfway = self._leapfrog(start.y, forces, momenta, steps * np.exp(log_factors), counts)
         end = Chains(self.evaluate(y), gradients)
         heating = 0.5 * np.vecdot(momenta, momenta, axis=0) - energy
-        log_ratios = end.sample.log_density - start.log_density - heating
+        gains = np.fmax(end.sample.log_density - start.log_density - heating, -np.inf)
+        centres, new_spreads = _step_distribution(forces, local)
+        log_ratios = gains + 0.5 * (noise**2 - ((log_factors - centres) / new_spreads) ** 2)
+        accepted = log_ratios + np.log(spreads / new_spreads) > -rng.standard_exponential(len(noise))
         blown_up = ~(heating < _DIVERGENT_ENERGY + 10 * energy)
-        if local:
-            log_ratios += 0.5 * (noise**2 - ((log_factors + _log_stiffness(forces)) / _STEP_SPREAD) ** 2)
-        chances = np.nan_to_num(np.exp(np.minimum(log_ratios, 0.0)))
-        accepted = rng.random(len(chances)) < chances
-        return Move(end.where(accepted, chains), chances, accepted, blown_up & (noise < 0), halfway - start.y)
+        walled = (end.sample.log_density == -np.inf) & (np.abs(heating) < 10 + energy)
+        chances = np.exp(np.minimum(gains, 0.0))
+        return Move(end.where(accepted, chains), chances, accepted, walled, blown_up & (noise < 0), halfway - start.y)
 
     def _leapfrog(self, y: Array, forces: Array, momenta: Array, steps: Array, counts: Array) -> tuple[Array, ...]:
         """The ends of the trajectories, their gradients, and the middles. `forces` and `momenta` change in place."""
@@ -123,7 +126,12 @@ def jacobian_gradients(chart: Chart, y: Array) -> Array:
     return gradients
 
 
-def _log_stiffness(forces: Array) -> Array:
-    """By how much each chain's step should shrink. Leapfrog's error grows with the fourth powers of the forces."""
-    squares = forces * forces
-    return np.maximum(0.25 * np.log(np.vecdot(squares, squares, axis=0) / (3 * len(forces) + 30) / _USUAL_FORCES**4), 0)
+def _step_distribution(forces: Array, local: bool) -> tuple[Array, Array]:
+    """The centre and the spread of the logarithm of each chain's step, in units of the usual one.
+
+    Leapfrog's error grows with the fourth powers of the forces.
+    """
+    squares, size = forces * forces, len(forces)
+    strength = np.vecdot(squares, squares, axis=0) / (3 * size + 100) / _USUAL_FORCES**4 if local else 0 * squares[0]
+    centres = -0.25 * np.log(np.maximum(strength, 1.0))
+    return centres, _STEP_SPREAD + np.minimum(-centres, 1.0) / np.sqrt(1 + size / 4)

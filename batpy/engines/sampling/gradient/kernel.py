@@ -27,7 +27,7 @@ class Hamiltonian(Kernel, Frozen):
     """Trajectories of `count` leapfrog steps of about `step`, each followed by any moves of `hierarchy` and by jumps
     between `centres[parameter, peak]`.
 
-    `source` says where the gradients come from, and `time` is the expected number of iterations for one effective
+    `source` says where the gradients come from, which with `differences` is neither a hook nor JAX, and `time` is the expected number of iterations for one effective
     draw. The step has been halved `halvings` times. The state is the packed sample, and then each chain's numbers of
     trajectories and of divergent ones.
     """
@@ -38,8 +38,10 @@ class Hamiltonian(Kernel, Frozen):
     count: int
     hierarchy: Hierarchy | None
     centres: Array
+    differences: bool
     source: str
     time: float
+    warm_up: PreRun
     halvings: int = 0
 
     @property
@@ -48,18 +50,19 @@ class Hamiltonian(Kernel, Frozen):
         extras = ", non-centred moves" * (self.hierarchy is not None) + f", jumps between {peaks} peaks" * (peaks > 1)
         return f"Hamiltonian moves of {self.count} leapfrog steps{extras}, with gradients from {self.source}"
 
-    def start(self, sample: Sample, pre_run: PreRun) -> Start:
+    def start(self, sample: Sample) -> Start:
         """The start of a main run from `sample`."""
         chains = sample.y.shape[1]
-        return Start(self, np.vstack([packed(sample), np.zeros((2, chains))]), chains, self.time, pre_run)
+        return Start(self, np.vstack([packed(sample), np.zeros((2, chains))]), chains, self.time, self.warm_up)
 
     def advance(self, target: Target, state: Array, rng: np.random.Generator, steps_left: int) -> Block:
+        target = without_gradients(target) if self.differences else target
         dynamics, visited = Dynamics.of(Space(target, self.chart), self.metric), []
         moved, diverged = np.zeros((2, state.shape[1]))
         with np.errstate(all="ignore"):
             chains = dynamics.at(unpacked(state[:-2]))
             for _ in range(_BLOCK_LENGTH):
-                move = dynamics.move(chains, self.step, self.count, rng, local=True)
+                move = dynamics.move(chains, self.step, self.count, rng, local=self.hierarchy is None)
                 moved, diverged = moved + move.accepted, diverged + move.diverged
                 chains = further_moves(dynamics, move.chains, self.hierarchy, self.centres, rng)
                 visited.append(chains.sample)
@@ -83,7 +86,7 @@ class Hamiltonian(Kernel, Frozen):
                 "where one parameter sets the width of others, divide those by it."
             )
         finer = dataclasses.replace(self, step=self.step / 2, count=2 * self.count, halvings=self.halvings + 1)
-        return finer.start(unpacked(block.state[:-2]), PreRun(np.empty(0), np.empty((0, 0)), np.empty((0, 0))))
+        return finer.start(unpacked(block.state[:-2]))
 
 
 def further_moves(
@@ -94,3 +97,11 @@ def further_moves(
     if centres.shape[1] > 1:
         sample = jump(dynamics, sample, centres, rng)
     return chains if sample is chains.sample else dynamics.at(sample)
+
+
+def without_gradients(target: Target) -> Target:
+    """The target with differences in place of any gradient that would have to be compiled."""
+    prior = target.prior_gradient
+    return dataclasses.replace(
+        target, likelihood_gradient=None, prior_gradient=prior if prior and prior.offered else None
+    )

@@ -1,8 +1,8 @@
 """The pre-run of the gradient moves.
 
 Chains start from independent prior draws and never exchange points, so peaks with a fair share of the range are found
-by some. They first fall towards the posterior, each with its own step. Then windows of growing length tune the chart,
-the metric, the step and the length of a trajectory, until the slowest parameter moves freely.
+by some. They climb towards the posterior and settle there, each with its own step. Then windows of growing length tune
+the chart, the metric, the step and the length of a trajectory, until the slowest parameter moves freely.
 """
 
 import math
@@ -13,24 +13,20 @@ from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.exploration.chart import LINEAR, Chart, Space
 from batpy.engines.exploration.properness import check_escapes, light_tails
-from batpy.engines.exploration.starts import supported_points
 from batpy.engines.sampling.gradient.approach import approach
-from batpy.engines.sampling.gradient.dynamics import Chains, Dynamics
+from batpy.engines.sampling.gradient.dynamics import Chains, Dynamics, Move
 from batpy.engines.sampling.gradient.hierarchy import Hierarchy, find_hubs, hierarchy_of
-from batpy.engines.sampling.gradient.kernel import Hamiltonian, further_moves
+from batpy.engines.sampling.gradient.kernel import further_moves
 from batpy.engines.sampling.gradient.metric import MOST_DENSE, Metric
-from batpy.engines.sampling.gradient.peaks import centres_of
 from batpy.engines.sampling.gradient.window import Window, centred
-from batpy.engines.sampling.kernel import PreRun, Start
 
 _WANTED_ACCEPTANCE = 0.8
 _QUARTER_TURN = 1.6  # the time after which a unit Gaussian has forgotten its start
 _MOST_LEAPFROGS = 64
 _SETTLING_LEAPFROGS = 5
-_MOST_SETTLING, _MOST_WINDOWS = 12, 12
+_MOST_SETTLING = 12
 _SHORT_TIME = 3.0  # iterations for one effective draw
-_DRAWS_PER_CHAIN = 130  # fewer would leave R, not the ESS, to end the main run
-_CHEAP_GRADIENT = 1e-4  # seconds
+_MOST_WALLED = 0.35  # of the trajectories
 
 
 class WarmUp:
@@ -56,7 +52,8 @@ class WarmUp:
     @property
     def count(self) -> int:
         """Leapfrog steps in a trajectory."""
-        return int(np.clip(round(self.duration / np.median(self.steps)), 1, _MOST_LEAPFROGS))
+        most = _MOST_LEAPFROGS if self.hierarchy is None else _MOST_LEAPFROGS // 4
+        return int(np.clip(round(self.duration / self.steps[0]), 1, most))
 
     def settle(self) -> None:
         """Run until few chains still gain or lose height."""
@@ -72,48 +69,61 @@ class WarmUp:
                 break
         self.steps[:] = np.median(self.steps)
 
-    def tune(self) -> Window:
+    def tune(self, most_windows: int) -> Window:
         """Run until the slowest parameter moves freely under a metric that rests on enough draws."""
         enough = int(np.clip(4 * min(self.target.size, MOST_DENSE) / len(self.steps), 20, 100))
-        for number in range(_MOST_WINDOWS):
+        for number in range(most_windows):
             window, known = self.run(int(max(enough, 20 * 1.15**number)), settling=False), self.hierarchy
             lost = window.negligible() & (~window.moving() | (number > 2))
             self.retune(window, dense=True, rechart=True)
             self._replace(lost)
             time = window.times()[~self._hubs if known else ...].max()
-            self._retime(time, *window.mobility())
+            self._retime(window, time)
             steady = not (lost.any() or window.drifts()) and (known is None) == (self.hierarchy is None)
             if steady and time < _SHORT_TIME * (1 + number / 2) and number >= (2 if known else 1):
                 break
         return self.run(15, settling=False)
 
-    def _retime(self, time: float, half: float, whole: float) -> None:
-        """Lengthen the trajectories while the slowest parameter's travel grows faster than their cost."""
-        if time > _SHORT_TIME and whole > 2.3 * half:
-            self.duration = min(1.6 * self.duration, _MOST_LEAPFROGS * self.steps[0])
-        elif whole > 0.85 or whole < 1.6 * half:
-            self.duration = max(self.duration / 1.4, _QUARTER_TURN)
-
     def run(self, length: int, settling: bool) -> Window:
         """`length` iterations, during which the steps adapt: each chain's own while `settling`, else a common one."""
-        visited, travel, chances, divergences = [], np.zeros((2, self.target.size)), 0.0, 0
+        visited, travel, shares = [], np.zeros((2, self.target.size)), np.zeros(3)
+        local = not settling and self.hierarchy is None
         for iteration in range(length):
             count = _SETTLING_LEAPFROGS if settling else self.count
-            move = self.dynamics.move(self.chains, self.steps, count, self.rng, local=not settling)
+            move = self.dynamics.move(self.chains, self.steps, count, self.rng, local)
             offsets = np.array([move.halfway, move.chains.sample.y - self.chains.sample.y])
             travel += (np.where(move.accepted, offsets, 0.0) ** 2).sum(axis=2)
+            shares += np.mean([move.accepted, move.walled, move.diverged], axis=1) / length
             self.chains = further_moves(self.dynamics, move.chains, self.hierarchy, self.centres, self.rng)
             visited.append((self.chains.sample.y, self.chains.gradients, self.chains.sample.log_density))
             if settling:
                 self.steps = self.steps * np.exp(1.4 * (move.chances - 0.75))
             else:
-                excess = move.chances.mean() - _WANTED_ACCEPTANCE - 2 * move.diverged.mean() * (self.hierarchy is None)
-                self.steps = np.minimum(self.steps * math.exp(1.5 * excess / math.sqrt(1 + iteration)), 1.5)
-            chances, divergences = chances + move.chances.mean(), divergences + move.diverged.sum()
+                growth = math.exp(self._excess(move) / math.sqrt(1 + iteration))
+                self.steps = np.minimum(self.steps * growth, min(self.duration, 1.5))
         y, gradients, log_densities = (np.stack(field, axis=-1) for field in zip(*visited, strict=True))
-        window = Window(self.dynamics, y, gradients, log_densities, travel, chances / length, divergences)
+        window = Window(self.dynamics, y, gradients, log_densities, travel, *shares)
         self.rounds.append((self.target.log_likelihood.calls, window.r_values(), np.full(len(y), window.acceptance)))
         return window
+
+    def _excess(self, move: Move) -> float:
+        """By how much the logarithm of the common step should grow. Walls say nothing about it."""
+        chances = np.sort(move.chances[~move.walled])
+        if not len(chances):
+            return -0.3
+        if self.hierarchy is not None:  # chains deep in a funnel have the non-centred moves
+            return 1.5 * (chances[len(chances) // 3 :].mean() - _WANTED_ACCEPTANCE)
+        return 1.5 * (chances.mean() - _WANTED_ACCEPTANCE - 2 * move.diverged.mean())
+
+    def _retime(self, window: Window, time: float) -> None:
+        """Lengthen the trajectories while the slowest parameter's travel grows faster than their cost."""
+        half, whole = window.mobility()
+        if window.walled > _MOST_WALLED:
+            self.duration *= max(0.3, 1 + _MOST_WALLED - 1.3 * window.walled)
+        elif time > _SHORT_TIME and whole > 2.3 * half:
+            self.duration = min(1.6 * self.duration, _MOST_LEAPFROGS * self.steps[0])
+        elif (whole > 0.85 or whole < 1.6 * half) and self.duration > _QUARTER_TURN:
+            self.duration = max(self.duration / 1.4, _QUARTER_TURN)
 
     def retune(self, window: Window, dense: bool, rechart: bool) -> None:
         """Take the chart, the metric and the hierarchy from `window`."""
@@ -127,58 +137,23 @@ class WarmUp:
         self.hierarchy = hierarchy_of(self.dynamics, self._hubs, y.reshape(len(y), -1))
 
     def _study_shape(self) -> None:
-        space, best = self.dynamics.space, self.chains.take(self.chains.sample.log_density.argmax(keepdims=True)).sample
-        widths = np.abs(space.chart.slopes(best.y)) * self.dynamics.widths
+        """Find out which tails are light, from the highest chain, and which parameters are hubs, from a middling one."""
+        order = self.chains.sample.log_density.argsort()
+        best = self.chains.sample.take(order[-1:])
+        widths = np.abs(self.dynamics.space.chart.slopes(best.y)) * self.dynamics.widths
         self._light = light_tails(self.target, best.points[:, 0], widths, ~self._light)
         if self.target.size <= MOST_DENSE:
-            self._hubs = find_hubs(
-                self.dynamics, self.chains.take(self.chains.sample.log_density.argsort()[[len(self.steps) // 2]])
-            )
+            self._hubs = find_hubs(self.dynamics, self.chains.take(order[[len(order) // 2]]))
+
+    def keep(self, indices: Array) -> None:
+        """Go on with these chains."""
+        self.chains, self.steps = self.chains.take(indices), self.steps[indices]
 
     def _replace(self, lost: Array) -> None:
         """Put the chains `lost` where others stand."""
         indices = np.arange(len(lost))
         indices[lost] = self.rng.choice(indices[~lost], lost.sum())
-        self.chains = self.chains.take(indices)
-
-
-def hamiltonian_start(
-    target: Target, rng: np.random.Generator, planned_ess: float, chains: int | None, hints: Array | None
-) -> Start:
-    """A kernel for about `planned_ess` effective draws. Some chains start from `hints[point, parameter]`."""
-    count = max(chains or 0, 32 if gradient_cost(target) < _CHEAP_GRADIENT else 16)
-    chains = chains or int(np.clip(planned_ess / _DRAWS_PER_CHAIN // 8 * 8, 8, count))
-    with np.errstate(all="ignore"):
-        warm_up = WarmUp(target, _starts(target, rng, count, hints), rng)
-        warm_up.settle()
-        window = warm_up.tune()
-        # One chain from each peak in turn, so that a peak whose weight the jumps cannot find out shows in R.
-        turns = [np.count_nonzero(window.labels[:index] == label) for index, label in enumerate(window.labels)]
-        chosen = np.argsort(turns, kind="stable")[:chains]
-        warm_up.chains, warm_up.steps = warm_up.chains.take(chosen), warm_up.steps[:chains]
-        step, leapfrogs = float(warm_up.steps[0]), warm_up.count
-        if window.labels.any():
-            warm_up.centres = centres_of(window.labels, window.y)
-            warm_up.run(30, settling=False)
-    dynamics = warm_up.dynamics
-    kernel = Hamiltonian(
-        dynamics.space.chart,
-        dynamics.metric,
-        step,
-        leapfrogs,
-        warm_up.hierarchy,
-        warm_up.centres,
-        _source(target),
-        float(window.times().max()),
-    )
-    calls, r_values, efficiencies = map(np.array, zip(*warm_up.rounds, strict=True))
-    return kernel.start(warm_up.chains.sample, PreRun(calls, r_values, efficiencies, unit="likelihood calls"))
-
-
-def gradient_cost(target: Target) -> float:
-    """Estimated seconds for one gradient. Asking may compile it."""
-    known = math.inf if target.likelihood_gradient is None else target.likelihood_gradient.cost
-    return min(known, (target.size + 1) * (target.cost + 4e-9 * target.size))
+        self.keep(indices)
 
 
 def _first_widths(dynamics: Dynamics, chains: Chains) -> Array:
@@ -188,19 +163,3 @@ def _first_widths(dynamics: Dynamics, chains: Chains) -> Array:
         changes = np.abs(dynamics.gradients(chains.sample.y + 0.01 * widths * signs) - chains.gradients)
         widths = np.minimum(dynamics.widths, np.sqrt(0.01 * widths / np.median(changes, axis=1, keepdims=True)))
     return widths
-
-
-def _source(target: Target) -> str:
-    gradient = target.likelihood_gradient
-    if gradient is not None and gradient.cost < math.inf:
-        return gradient.description
-    reason = "" if gradient is None else f" ({gradient.description})"
-    return (
-        f"differences of {target.size + 1} likelihood calls{reason}; defining log_likelihood_gradient would be faster"
-    )
-
-
-def _starts(target: Target, rng: np.random.Generator, count: int, hints: Array | None) -> Array:
-    points, _ = supported_points(target, rng, count)
-    points = points if hints is None else np.vstack([hints[: count // 2], points])
-    return points[np.arange(count) % len(points)]

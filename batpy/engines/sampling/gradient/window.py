@@ -18,7 +18,8 @@ _FAR_FROM_A_LIMIT = 4.0  # widths
 class Window:
     """The draws, gradients and log densities `[chain, step]` under `dynamics`.
 
-    `travel` holds each parameter's summed squared moves, over half and over whole trajectories.
+    `travel` holds each parameter's summed squared moves, over half and over whole trajectories. The last three
+    fields are shares of the trajectories.
     """
 
     dynamics: Dynamics
@@ -27,7 +28,8 @@ class Window:
     log_densities: Array
     travel: Array
     acceptance: float
-    divergences: int
+    walled: float
+    diverged: float
 
     @functools.cached_property
     def labels(self) -> Array:
