@@ -1,6 +1,7 @@
 """The cells of Excel workbooks."""
 
 import contextlib
+import re
 import unicodedata
 import warnings
 import zipfile
@@ -16,14 +17,14 @@ MOST_UNPACKED_BYTES = 2**30
 MOST_CELLS = 20_000_000
 
 
-def sheet_rows(path: Path, sheet: str | int | None) -> list[tuple[int, list[str]]]:
+def sheet_rows(path: Path, sheet: str | int | None, percent_signs: bool = False) -> list[tuple[int, list[str]]]:
     """The rows that are not empty, with their numbers, as text, and all equally long.
 
     `sheet` is a name or a position, and may be None if only one visible sheet holds numbers. Formulas give the
-    values that were saved with them.
+    values that were saved with them. With `percent_signs`, a cell that shows 10% gives "10%" and not "0.1".
     """
     with _workbook(path) as book:
-        rows = list(_filled_rows(path, _choose(path, book.worksheets, sheet)))
+        rows = list(_filled_rows(path, _choose(path, book.worksheets, sheet), percent_signs))
     width = max((len(cells) for _, cells in rows), default=0)
     _check_size(path, width * len(rows))
     return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
@@ -66,17 +67,23 @@ def _has_numbers(path: Path, sheet: Any) -> bool:
     return any(is_number(cell) for _, cells in _filled_rows(path, sheet) for cell in cells)
 
 
-def _filled_rows(path: Path, sheet: Any) -> Iterator[tuple[int, list[str]]]:
+def _filled_rows(path: Path, sheet: Any, percent_signs: bool = False) -> Iterator[tuple[int, list[str]]]:
     sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
     seen = 0
-    for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+    for number, values in enumerate(sheet.iter_rows(values_only=not percent_signs), 1):
         seen += len(values) + 1
         _check_size(path, seen)
+        values = map(_as_shown, values) if percent_signs else values
         cells = ["" if value is None else unicodedata.normalize("NFC", str(value).strip()) for value in values]
         while cells and not cells[-1]:
             cells.pop()
         if cells:
             yield number, cells
+
+
+def _as_shown(cell: Any) -> Any:
+    is_share = type(cell.value) in (int, float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format)
+    return f"{100 * cell.value:.15g}%" if is_share else cell.value
 
 
 def _check_size(path: Path, cells: int) -> None:

@@ -13,6 +13,7 @@ STORED_TYPES = {
     "CurveFit": "fitters.curves.result:CurveFit",
     "DrawSpan": "io.draw_log:Span",
     "Ensemble": "results.ensemble:Ensemble",
+    "EventFits": "reconciliation.events.result:EventFits",
     "Evidence": "results.evidence:Evidence",
     "FitView": "fitters.curves.likelihood:View",
     "GaussianApproximation": "reconciliation.judging.gaussian:GaussianApproximation",

@@ -13,6 +13,7 @@ import uproot
 import batpy
 from batpy.core.graph import as_graph
 from batpy.core.table import as_table
+from batpy.io.cells import read_cells
 
 X, Y = np.array([1.5, 2.5, 0.1]), np.array([3, 4, 5])
 
@@ -41,6 +42,13 @@ def test_excel_names_sheets_and_faulty_cells(tmp_path):
     for name, message in [(None, "'one', 'two'"), ("on", "mean 'one'"), ("two", "line 4.*2020"), ("three", "line 3")]:
         with pytest.raises(batpy.DataError, match=message):
             batpy.read_table(path, name)
+
+
+def test_a_percentage_is_a_share_in_a_table_and_keeps_its_sign_as_a_cell(tmp_path):
+    book = openpyxl.load_workbook(path := workbook(tmp_path / "a.xlsx", data=[["x", "y"], [0.07, 0.07]]))
+    book.active["A2"].number_format, book.active["B2"].number_format = "0%", '0.00"%"'
+    book.save(path)
+    assert read_cells(path)[1].cells == ["7%", "0.07"] and batpy.read_table(path).rows().tolist() == [[0.07, 0.07]]
 
 
 def test_hdf5_groups_records_and_matrices(tmp_path):
