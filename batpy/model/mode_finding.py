@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +31,7 @@ _ESCAPED = 1e50
 
 
 class Request(NamedTuple):
-    """The options of `find_mode`, checked."""
+    """The options of `find_mode`, checked. `running` holds those that go on to `sample`."""
 
     methods: tuple[str, ...] = ("auto",)
     of: str = "posterior"
@@ -38,6 +39,7 @@ class Request(NamedTuple):
     minos: bool | tuple[str, ...] = False
     schedule: str | stochastic.Schedule = "cauchy"
     iterations: int | None = None
+    running: Mapping[str, Any] = MappingProxyType({})
 
 
 @suggests_options
@@ -77,7 +79,8 @@ def find_mode(
         raise ModelError(f"Minos needs a polished mode. Use method={[*methods, 'minuit']}.")
     names = (minos,) if isinstance(minos, str) else tuple(minos) if isinstance(minos, Iterable) else bool(minos)
     count = None if iterations is None else whole_number("iterations", iterations)
-    request, chosen = Request(methods, of, start, names, _checked_schedule(schedule), count), choose_seed(seed)
+    running = {"evaluator": evaluator, "workers": workers, "executor": executor}
+    request, chosen = Request(methods, of, start, names, _checked_schedule(schedule), count, running), choose_seed(seed)
     return solve(self, lambda problem: locate(problem, chosen, request), evaluator, workers, executor)
 
 
@@ -120,8 +123,8 @@ def _step(
     target, points = surface.target, None if starts is None else starts.points
     if method == "mcmc":
         if starts is None or not starts.explored:
-            length = {"ess": 2000} if request.iterations is None else {"iterations": request.iterations}
-            posterior = sample(problem.model, seed=rng, start=points, evaluator=problem._choice, **length)
+            length: dict[str, Any] = {"ess": 2000} if request.iterations is None else {"iterations": request.iterations}
+            posterior = sample(problem.model, seed=rng, start=points, **length, **request.running)
             starts = given_starts(problem, surface, posterior, method)
         assert starts is not None
         return _bare(surface, starts.points[0]), None, "the best point of the chains"
@@ -136,7 +139,7 @@ def _step(
         if method == "monte-carlo":
             best = stochastic.best_draw(surface, rng, points, request.iterations or 100_000)
             return _bare(surface, best), None, "a Monte Carlo search"
-        peaks = peaks_from(surface, points, None if starts is None else starts.curvature)
+        peaks = peaks_from(surface, points, None if starts is None else starts.curvature, followed=0)
         text = "the best points of the chains, then " if starts is not None and starts.explored else ""
     peak = polish(surface, peaks.points[0], peaks.curvatures[0])
     return peak, peaks, text + _polishing(peak)
@@ -145,10 +148,9 @@ def _step(
 def _polishing(peak: Peak) -> str:
     if peak.by_minuit:
         return "BFGS and Minuit (Migrad, Hesse)"
-    if peak.smooth:
-        return "BFGS, with errors from central differences"
-    errors = "the fall over one width" if np.isfinite(peak.covariance).any() else "no errors"
-    return f"BFGS on a peak with a kink or a cliff, hence {errors}"
+    if not np.isfinite(peak.covariance).any():
+        return "BFGS" if peak.smooth else "BFGS and the simplex method, on a peak at a cliff"
+    return "BFGS, with errors from " + ("central differences" if peak.smooth else "the fall around a kink")
 
 
 def _bare(surface: Surface, point: Array) -> Peak:

@@ -2,8 +2,8 @@
 
 Differences along the parameters lose a narrow ridge to rounding. So they are taken along the columns of a
 root of the covariance, which is improved until the peak looks round. Each axis gets the step at which its bend
-is steady: shorter steps drown in noise, and longer ones feel that the peak is no parabola. At a kink no step
-is steady, and the bend over a whole width stands in.
+is steady: shorter steps drown in noise, and longer ones feel that the peak is no parabola. A kink has no
+curvature, so the parabola that falls as far over one standard deviation stands in.
 """
 
 from collections.abc import Callable
@@ -15,9 +15,10 @@ from batpy.core.arrays import Array
 from batpy.engines.exploration.climbing import root_of
 from batpy.engines.optimization.ascent import ROUNDING
 
+Falls = Callable[[Array], Array]
+
 _LADDER = 3.0 ** -np.arange(9)  # steps, in widths
-_STEADY = 0.02
-_KINKED = 0.3  # the least change of the bend from rung to rung
+_STEADY, _UNSTEADY = 1e-5, 0.3  # changes of the bend from rung to rung
 _ROUND = 0.3  # in the logarithm of an eigenvalue
 _MOST_ROUNDS = 6
 _FLAT = 1e3  # widths longer than so many ranges tell nothing
@@ -27,7 +28,7 @@ _POINTS_PER_CALL = 2**14
 class Curvature(NamedTuple):
     """`root @ root.T` is the covariance. Its columns in `flat` are directions along which the height does not fall.
 
-    `smooth` is False if the height has a kink or a cliff at the peak.
+    `smooth` is False if the height has a kink at the peak.
     """
 
     root: Array
@@ -41,58 +42,98 @@ class Curvature(NamedTuple):
         inverse = np.linalg.pinv(self.root / units[:, None]) / units
         return inverse.T @ inverse
 
-    def unconstrained(self, widths: Array) -> Array:
+    def unconstrained(self, ranges: Array) -> Array:
         """Which parameters the flat directions move."""
-        shares = np.abs(self.root[:, self.flat]) / widths[:, None]
+        shares = np.abs(self.root[:, self.flat]) / ranges[:, None]
         return (shares > 1e-3 * shares.max(axis=0, initial=0.0)).any(axis=1)
 
 
-def measure(height: Callable[[Array], Array], point: Array, guess: Array, widths: Array) -> Curvature:
-    """The curvature of `height` at `point`, from a `guess` of minus the Hessian. `widths` are the ranges."""
-    units = np.diag(guess) ** -0.5
-    root = units[:, None] * np.linalg.inv(root_of(guess * units * units[:, None])).T
+def measure(height: Callable[[Array], Array], point: Array, guess: Array, ranges: Array) -> Curvature:
+    """The curvature of `height` at `point`, from a `guess` of minus the Hessian."""
     level = float(height(point[None])[0])
     noise = 4 * ROUNDING * (abs(level) + 1e-3)
 
     def falls(offsets: Array) -> Array:
-        """The mean fall to both sides."""
-        parts = np.array_split(offsets, 1 + len(offsets) // _POINTS_PER_CALL)
-        return np.concatenate(
-            [level - height(np.vstack([point + part, point - part])).reshape(2, -1).mean(axis=0) for part in parts]
-        )
+        """The mean fall to both sides, for `offsets[..., parameter]`."""
+        rows = offsets.reshape(-1, len(point))
+        parts = np.array_split(rows, 1 + len(rows) // _POINTS_PER_CALL)
+        means = [height(np.vstack([point + part, point - part])).reshape(2, -1).mean(axis=0) for part in parts]
+        return level - np.concatenate(means).reshape(offsets.shape[:-1])
 
+    units = np.minimum(np.diag(guess) ** -0.5, ranges)
+    widths = _widths(falls, units, ranges)
+    longer, shorter = falls(np.array([1 / 30, 1 / 90])[:, None, None] * np.diag(widths))
+    if np.any((longer < 6 * shorter) & (shorter > 100 * noise)):  # a parabola falls 9 times as far, a kink 3 times
+        return _of_a_kink(falls, widths, ranges)
+    if np.all(widths < 100 * units):
+        return _of_a_smooth_peak(falls, _inverse_root(guess), ranges, noise)
+    return _of_a_smooth_peak(falls, np.diag(widths), ranges, noise)
+
+
+def _inverse_root(matrix: Array) -> Array:
+    units = np.diag(matrix) ** -0.5
+    return units[:, None] * np.linalg.inv(root_of(matrix * units * units[:, None])).T
+
+
+def _widths(falls: Falls, widths: Array, ranges: Array) -> Array:
+    """Roughly the step along each axis over which the height falls by 1/2, or the longest that can be taken."""
+    longest = ranges
+    for _ in range(40):
+        drops = falls(np.diag(widths))
+        longest = np.where(np.isinf(drops), 0.3 * widths, longest)
+        wanted = np.minimum(widths * np.clip(np.sqrt(0.5 / np.abs(drops)), 0.1, 30.0), longest)
+        if np.all(np.abs(np.log(wanted / widths)) < 0.3):
+            break
+        widths = wanted
+    return widths
+
+
+def _of_a_smooth_peak(falls: Falls, root: Array, ranges: Array, noise: float) -> Curvature:
     for _ in range(_MOST_ROUNDS):
-        lengths = np.abs(root / widths[:, None]).max(axis=0)
-        root = root / np.maximum(lengths, 1.0)
-        steps, bends, steady = _steady_steps(falls, root, noise)
+        root = root / np.maximum(np.abs(root / ranges[:, None]).max(axis=0), 1.0)
+        steps, bends = _steady_steps(falls, root, noise)
         values, vectors = np.linalg.eigh(_hessian(falls, root, steps, bends))
         root = root @ vectors
-        lengths = np.abs(root / widths[:, None]).max(axis=0)
-        doubt = 2 * noise * (vectors**2).T @ steps**-2.0
-        flat = values < np.maximum((lengths / _FLAT) ** 2, doubt)
+        lengths = np.abs(root / ranges[:, None]).max(axis=0)
+        flat = values < np.maximum((lengths / _FLAT) ** 2, 2 * noise * (vectors**2).T @ steps**-2.0)
         root = root / np.where(flat, lengths, np.sqrt(np.abs(values)))
         at_full_length = (lengths > 0.5) & (values < 1)
         if np.all((np.abs(np.log(np.abs(values) + 1e-300)) < _ROUND) | at_full_length):
             break
-    return Curvature(root, flat, bool(steady.all()))
+    return Curvature(root, flat, True)
 
 
-def _steady_steps(falls: Callable[[Array], Array], root: Array, noise: float) -> tuple[Array, Array, Array]:
-    """For each column of `root` the step to use, the bend over it, and whether that is a true second derivative."""
-    axes = np.arange(len(root))
-    drops = falls((_LADDER[:, None, None] * root.T).reshape(-1, len(root))).reshape(len(_LADDER), -1)
+def _steady_steps(falls: Falls, root: Array, noise: float) -> tuple[Array, Array]:
+    """For each column of `root` the step to use, and the bend over it.
+
+    A bend that shrinks with the step and never steadies is that of a straight line leaving a level, bent ridge.
+    """
+    axes, drops = np.arange(len(root)), falls(_LADDER[:, None, None] * root.T)
     bends = 2 * drops / _LADDER[:, None] ** 2
     changes = np.abs(bends[1:] - bends[:-1]) / np.maximum(np.abs(bends[1:]), np.abs(bends[:-1]))
     changes = np.nan_to_num(changes + noise / np.abs(drops[1:]), nan=np.inf, posinf=np.inf)
-    steady = changes.min(axis=0) < _KINKED
-    longest = np.isfinite(drops).argmax(axis=0)
+    steady = changes.min(axis=0) < _UNSTEADY
     # Of the rungs that are steady enough the longest is taken, as it has the least noise.
-    rungs = np.where(steady, 1 + (changes <= np.maximum(changes.min(axis=0), _STEADY**3)).argmax(axis=0), longest)
-    level = np.abs(drops[rungs, axes]) < 100 * noise
-    return _LADDER[rungs], np.nan_to_num(bends[rungs, axes], posinf=1e8), steady | level
+    rungs = 1 + (changes <= np.maximum(changes.min(axis=0), _STEADY)).argmax(axis=0)
+    rungs = np.where(steady, rungs, np.maximum(np.isfinite(drops).argmax(axis=0), len(_LADDER) // 2))
+    return _LADDER[rungs], np.where(steady, bends[rungs, axes], 0.0)
 
 
-def _hessian(falls: Callable[[Array], Array], root: Array, steps: Array, bends: Array) -> Array:
+def _of_a_kink(falls: Falls, widths: Array, ranges: Array) -> Curvature:
+    """Split the fall along each axis into a cusp and a parabola, and count the cusp over one standard deviation."""
+    half, whole = np.nan_to_num(falls(np.array([0.5, 1.0])[:, None, None] * np.diag(widths)), posinf=0.5)
+    cusps = np.clip(4 * half - whole, 0.0, np.abs(whole))
+    values, vectors = np.linalg.eigh(_hessian(falls, np.diag(widths), np.ones(len(widths)), 2 * (whole - cusps)))
+    smooth, spreads = vectors * np.maximum(values, 0.0) @ vectors.T, np.ones(len(widths))
+    for _ in range(12):
+        values, vectors = np.linalg.eigh(smooth + np.diag(2 * cusps / spreads))
+        least = (np.abs(widths[:, None] * vectors / ranges[:, None]).max(axis=0)) ** 2
+        root = vectors / np.sqrt(np.maximum(values, least))
+        spreads = np.linalg.norm(root, axis=1)
+    return Curvature(widths[:, None] * root, values < least, False)
+
+
+def _hessian(falls: Falls, root: Array, steps: Array, bends: Array) -> Array:
     first, second = np.triu_indices(len(root), 1)
     hessian, spokes = np.diag(bends), 0.5 * (root * steps).T
     if len(first):

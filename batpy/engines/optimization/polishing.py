@@ -9,7 +9,7 @@ from batpy.core.arrays import Array
 from batpy.engines.exploration.climbing import root_of
 from batpy.engines.optimization import minuit
 from batpy.engines.optimization.ascent import ROUNDING, ascend, differences
-from batpy.engines.optimization.curvature import Curvature, measure
+from batpy.engines.optimization.curvature import measure
 from batpy.engines.optimization.surface import Surface
 
 _TOLERANCE = 1e-13
@@ -71,22 +71,19 @@ def _examined(surface: Surface, point: Array, height: float, guess: Array) -> Pe
     scales = box.scales(point)
     widths = np.minimum(np.diag(guess) ** -0.5, scales)
     limits = (box.upper - point < _AT_LIMIT * widths).astype(int) - (point - box.lower < _AT_LIMIT * widths)
-    slopes = differences(surface, point[None], np.zeros(1), np.array([height]), _AT_LIMIT * widths[None], box)
-    level = (np.abs(slopes.gradient[0]) * scales < 1e-10) & (np.abs(slopes.bends[0]) * scales**2 < 1e-6)
+    steps = np.array([np.maximum(_AT_LIMIT * widths, 1e-8 * scales), 0.1 * scales])
+    slopes = differences(surface, np.array([point, point]), np.zeros(2), np.full(2, height), steps, box)
+    level = (np.abs(slopes.gradient[1]) * scales < 1e-10) & (np.abs(slopes.bends[1]) * scales**2 < 1e-8)
     limits[level] = 0
-    free = (limits == 0) & ~level
-    found = Curvature(np.empty((0, 0)), np.empty(0, bool), True)
+    free, smooth = (limits == 0) & ~level, not slopes.walls[0].any()
     covariance, curvature, unconstrained = np.full((size, size), np.nan), np.diag(widths**-2.0), level.copy()
-    if free.any():
+    if free.any() and smooth:
         block = np.ix_(free, free)
         found = measure(_inside(surface, point, free), point[free], guess[block], scales[free])
-        root = found.root[:, ~found.flat]
+        root, smooth = found.root[:, ~found.flat], found.smooth
         covariance[block], curvature[block] = root @ root.T, found.matrix
         unconstrained[free] = found.unconstrained(scales[free])
     covariance[unconstrained] = covariance[:, unconstrained] = np.nan
-    smooth = found.smooth and not slopes.walls.any()
-    if slopes.walls.any():
-        covariance[:] = np.nan
     return Peak(point, height, limits, unconstrained, covariance, curvature, smooth, False)
 
 

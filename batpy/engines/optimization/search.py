@@ -57,14 +57,18 @@ def search(surface: Surface, rng: np.random.Generator, hints: Array | None = Non
     return peaks
 
 
-def peaks_from(surface: Surface, starts: Array, curvature: Array | None = None, known: Peaks | None = None) -> Peaks:
-    """The distinct peaks above `starts[point, parameter]`, together with the `known` ones."""
+def peaks_from(
+    surface: Surface, starts: Array, curvature: Array | None = None, known: Peaks | None = None, followed: int = 8
+) -> Peaks:
+    """The distinct peaks above `starts[point, parameter]`, together with the `known` ones.
+
+    Of the slow ascents only the `followed` highest go on to their end. The others are on no peak yet.
+    """
     size = surface.target.size
     first = surface.ascend(starts, curvature, iterations=30 + 4 * size)
     found = Peaks(first.points, first.heights, first.curvatures, np.ones(len(starts), int))
-    # Only the most promising of the slow ascents are followed to their end. The others are on no peak yet.
     slow = np.flatnonzero(~first.settled)
-    slow = slow[np.argsort(-first.heights[slow])[: 2 * _PARENTS]]
+    slow = slow[np.argsort(-first.heights[slow])[:followed]]
     kept = first.settled & (first.heights > -np.inf)
     if len(slow):
         kept[slow] = _resume(surface, first, slow)
