@@ -1,6 +1,5 @@
 """The array types, and read-only arrays for frozen values."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,5 @@ class Frozen:
     """Base of frozen dataclasses: makes their array fields read-only too."""
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):  # type: ignore[arg-type]
-            value = getattr(self, field.name)
-            if isinstance(value, np.ndarray):
-                object.__setattr__(self, field.name, read_only(value))
+        fields = vars(self)
+        fields.update({name: read_only(value) for name, value in fields.items() if isinstance(value, np.ndarray)})

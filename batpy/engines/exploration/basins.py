@@ -159,7 +159,8 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         weighty = summits.weighty()
         # Where there is one more peak there may be a third, so look much harder.
         affordable = seconds * (12 if len(weighty) > 1 else 0.5) / (target.cost + 2e-8 * size * (1 + len(weighty) / 4))
-        suspects, strays = _screen(summits, rng, int(np.clip(affordable, 100 + 40 * size, 500 * 4.0 ** min(size, 5))))
+        enough = 500 * 4.0 ** min(size, 5) if len(weighty) > 1 else 400 * 3.0 ** min(size, 6)
+        suspects, strays = _screen(summits, rng, int(np.clip(affordable, 100 + 40 * size, enough)))
         lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
         starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
         if lonely:

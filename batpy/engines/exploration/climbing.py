@@ -54,12 +54,28 @@ def climb(height: Height, starts: Array, widths: Array) -> Climbs:
         y, level, old_slope = y + move, level + np.maximum(gain, 0.0), slope
         quiet = np.where(gain < _SETTLED, quiet + np.where(promise < 2 * _SETTLED, 3, 1), 0)
         ends[active], end_heights[active] = y, level
-        if (done := quiet >= 5).any():
-            covariances[active[done]], settled[active[done]] = inverse[done], promise[done] < 1
+        done = quiet >= 5
+        covariances[active[done]], settled[active[done]] = inverse[done], promise[done] < 1
+        if settled.any():
+            top = np.flatnonzero(settled)[end_heights[settled].argmax()]
+            following = ~done & _on_the_hill(y - ends[top], end_heights[top] - level, covariances[top])
+            for field in (ends, end_heights, covariances, settled):
+                field[active[following]] = field[top]
+            done |= following
+        if done.any():
             parts: tuple[Any, ...] = (active, y, level, inverse, steps, radius, quiet, move, old_slope)
             active, y, level, inverse, steps, radius, quiet, move, old_slope = (part[~done] for part in parts)
     covariances[active] = inverse
     return Climbs(ends.T, end_heights, covariances, settled)
+
+
+def _on_the_hill(offsets: Array, drops: Array, covariance: Array) -> Array:
+    """Which climbs lie near a summit, about as far below it as its Gaussian says. They would only end there too."""
+    try:
+        expected = 0.5 * np.vecdot(offsets, np.linalg.solve(covariance, offsets.T).T)
+    except np.linalg.LinAlgError:
+        return np.zeros(len(drops), bool)
+    return (expected < len(covariance) + 10) & (drops > -_SETTLED) & (np.abs(drops - expected) < 0.4 * expected + 0.2)
 
 
 def _differences(height: Height, y: Array, level: Array, steps: Array, widths: Array) -> tuple[Array, Array]:

@@ -24,6 +24,7 @@ _ELEMENT_COST |= dict.fromkeys(
     (np.add, np.subtract, np.multiply, np.divide, np.negative, np.square, np.absolute, np.maximum, np.minimum), _CHEAP
 )
 _ELEMENT_COST |= dict.fromkeys((np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.where), _CHEAP)
+_NUMBERS, _LISTS = (int, float, complex, np.generic), (list, tuple)
 _METHODS = frozenset(
     "all any argmax argmin clip copy cumprod cumsum diagonal dot max mean min prod ravel round squeeze "
     "std sum swapaxes take trace var".split()
@@ -196,7 +197,7 @@ class Batch(NDArrayOperatorsMixin):
 
 def holds_batch(value: Any) -> bool:
     """Whether `value` is a `Batch`, or a list or tuple with one inside."""
-    return isinstance(value, Batch) or (isinstance(value, list | tuple) and any(map(holds_batch, value)))
+    return isinstance(value, Batch) or (isinstance(value, _LISTS) and any(map(holds_batch, value)))
 
 
 def lift(value: Any) -> Batch:
@@ -215,7 +216,9 @@ def operand(value: Any) -> Any:
     """`value` in a form that broadcasts against the `data` of a `Batch`."""
     if type(value) is Batch:
         return value.data
-    return value if isinstance(value, int | float | complex | np.generic) else lift(value).data
+    if type(value) is np.ndarray:
+        return value[..., None]
+    return value if isinstance(value, _NUMBERS) else lift(value).data
 
 
 def result_of(data: Array, inputs: Any, cost: float = _CHEAP, elements: int = 0) -> Batch:
@@ -248,6 +251,8 @@ def reduction(function: Callable[..., Any], values: Any, axis: Any = None, **opt
 
 
 def _with_batch_axis(key: Any) -> tuple[Any, ...]:
+    if type(key) is int or type(key) is slice:
+        return key, ..., slice(None)
     parts = key if isinstance(key, tuple) else (key,)
     parts = tuple(part.definite() if isinstance(part, Batch) else part for part in parts)
     return (*parts, slice(None)) if any(part is Ellipsis for part in parts) else (*parts, ..., slice(None))

@@ -12,7 +12,7 @@ from batpy.evaluation.batch.array import Batch, Split, Trace, lift
 from batpy.evaluation.batch.shadow import Shadows
 from batpy.evaluation.method import Unsupported, Work
 
-_ELEMENTS_PER_CHUNK = 2**15
+_ELEMENTS_PER_CHUNK = 2**16
 _FEWEST_POINTS_PER_CHUNK = 16  # with fewer, NumPy's inner loops are shorter than for a single point
 _MOST_GROUPS = 12
 _SECONDS_PER_OPERATION = 2.5e-6
