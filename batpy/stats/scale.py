@@ -11,7 +11,7 @@ from batpy.stats import binning
 
 _TAIL_KNOTS = special.ndtr(np.linspace(-3.6, -2.4, 5))
 _KNOTS = np.concatenate([[0.0], _TAIL_KNOTS, np.linspace(0, 1, 65)[1:-1], 1 - _TAIL_KNOTS[::-1], [1.0]])
-_DRAWS_FOR_KNOTS = 20_000
+_DRAWS_FOR_KNOTS, _DRAWS_IN_THE_SAMPLE = 20_000, 200_000
 _CELLS, _MOST_CELLS, _SPARE_CELLS = 56, 160, 6  # so an index fits one byte
 _GRADING = 0.15  # how fast cells may grow from one to the next
 _EASING = np.exp(-0.5 * (np.arange(-9, 10) / 3.0) ** 2)
@@ -23,12 +23,14 @@ class Scale:
     """The `edges` of the cells, and the cell of each draw. The draws run from `low` to `high`.
 
     Where they end abruptly, as at a limit, so do the cells. Where they thin out, some empty cells follow.
+    `sample` holds the draws, thinned if they are very many.
     """
 
     edges: Array
     cells: Array
     low: float
     high: float
+    sample: Array
 
     @classmethod
     def of(cls, draws: Array) -> "Scale":
@@ -40,12 +42,24 @@ class Scale:
             sample = np.sort(draws[:: 1 + len(draws) // _DRAWS_FOR_KNOTS])
             knots = np.concatenate([[low], sample[(_KNOTS[1:-1] * len(sample)).astype(int)], [high]])
             edges = _with_spare_cells(_eased(_graded(knots, least)), knots)
-        return cls(edges, binning.bin_indices(draws, edges).astype(np.uint8), low, high)
+        return cls(
+            edges,
+            binning.bin_indices(draws, edges).astype(np.uint8),
+            low,
+            high,
+            draws[:: 1 + len(draws) // _DRAWS_IN_THE_SAMPLE],
+        )
 
     @functools.cached_property
     def nodes(self) -> Array:
         """The centres of the cells, between the two ends."""
         return np.concatenate([self.edges[:1], 0.5 * (self.edges[1:] + self.edges[:-1]), self.edges[-1:]])
+
+    @functools.cached_property
+    def between_nodes(self) -> tuple[Array, Array]:
+        """For each of the `sample`, the node before it, and how far it lies towards the next."""
+        before = binning.bin_indices(self.sample, self.nodes)
+        return before, (self.sample - self.nodes.take(before)) / np.diff(self.nodes).take(before)
 
     @functools.cached_property
     def entropy(self) -> float:

@@ -196,7 +196,8 @@ class Shape(Frozen):
             bounds = peak.start + (peak.end - peak.start) * _FINE
             own = np.interp(self.quantile(_midpoints(bounds)), peak.x, peak.log_density)
             own -= 1e-9 * np.abs(np.linspace(-1, 1, len(own)))  # a flat top is entered from its middle
-            heights.append(np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1]))
+            filled = np.minimum(np.maximum.accumulate(own), np.maximum.accumulate(own[::-1])[::-1])
+            heights.append(filled - 1e-12 * np.abs(np.arange(len(own)) - own.argmax()))  # a filled dip, from the top
             masses.append(np.diff(bounds))
         return np.array(heights), np.array(masses)
 

@@ -20,22 +20,25 @@ from batpy.stats.scale import Scale
 _STRONG_CORRELATION = 0.8
 _ENTROPY_GAINED_BY_SHEAR = 0.45
 _KERNEL_WIDTHS = 0.7 * 1.35 ** np.arange(13)  # in cells
-_AS_HIGH = 0.99
 _PENALTY = 2.0  # in units of Akaike's
 
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A `density[i, j]` at the points `x[i, j]`, `y[i, j]`, and the `masses` of the cells around the inner points."""
+    """A `density[i, j]` at the points `x[i, j]`, `y[i, j]`, of which the inner ones that are `filled` have mass.
+
+    `ranking` has two rows: rising levels, and the density above which so much of the mass lies.
+    """
 
     x: Array
     y: Array
     density: Array
-    masses: Array
+    filled: Array
+    ranking: Array
 
     def height(self, level: float) -> float:
         """The density on the border of the smallest region that holds `level`."""
-        return float(np.interp(level, *self._ranking))
+        return float(np.interp(level, self.ranking[0], self.ranking[1]))
 
     def outlines(self, height: float) -> tuple[Array, ...]:
         """Closed polygons `[vertex, (x, y)]` around all that is higher. Holes run clockwise, the others not."""
@@ -46,21 +49,11 @@ class Surface:
         parts: Any = zip(*generator.filled(height, np.inf), strict=True)
         return tuple(ring for points, starts in parts for ring in np.split(points, starts[1:-1]))
 
-    @functools.cached_property
-    def _ranking(self) -> tuple[Array, Array]:
-        """The mass above each cell's density, and that density, from the highest cell down."""
-        filled = self.masses > 0
-        heights, masses = self.density[1:-1, 1:-1][filled], self.masses[filled]
-        order = np.argsort(-heights)
-        return np.cumsum(masses[order]) - 0.5 * masses[order], heights[order]
-
     @property
     def mode(self) -> tuple[float, float]:
         """The highest point, refined by a parabola along each axis of the grid."""
-        inner = np.where(self.masses > 0, self.density[1:-1, 1:-1], 0.0)
+        inner = np.where(self.filled, self.density[1:-1, 1:-1], 0.0)
         i, j = (int(index) + 1 for index in np.unravel_index(inner.argmax(), inner.shape))
-        i = _end_if_as_high(self.density[:, j], i)
-        j = _end_if_as_high(self.density[i], j)
         along, across = _vertex(self.density[:, j], i), _vertex(self.density[i], j)
         x, y = (
             np.interp(along, [-1, 0, 1], grid[i - 1 : i + 2, j])
@@ -80,16 +73,28 @@ def smooth_surface(draws: Array, scales: tuple[Scale, Scale], covariance: Array,
     heights = np.where(counts > 0, np.maximum(heights, 0.5 * np.diff(second.edges)), heights)
     areas, masses = np.diff(first.edges)[:, None] * heights, counts / draws.shape[1]
     guesses = np.ones(masses.shape), _gaussian(masses, first.nodes[1:-1], second.nodes[1:-1])
-    density = _best_density(masses, areas / areas.max(), guesses, ess) / areas.max()
+    density = np.pad(_best_density(masses, areas / areas.max(), guesses, ess) / areas.max(), 1, mode="edge")
     x, y = np.clip(first.nodes, first.low, first.high), np.clip(second.nodes + shifts, upright.low, upright.high)
-    return Surface(np.broadcast_to(x[:, None], y.shape), y, np.pad(density, 1, mode="edge"), masses)
+    return Surface(np.broadcast_to(x[:, None], y.shape), y, density, masses > 0, _ranking(density, first, second))
 
 
 def product_surface(first: Array, second: Array) -> Surface:
     """The density of two independent variables, each given as a curve `[x, density]` of many points."""
     x, y = np.meshgrid(first[0], second[0], indexing="ij")
     masses = np.outer(*((np.gradient(places) * density)[1:-1] for places, density in (first, second)))
-    return Surface(x, y, np.outer(first[1], second[1]), masses / masses.sum())
+    density = np.outer(first[1], second[1])
+    order = np.argsort(-density[1:-1, 1:-1], axis=None)
+    ranking = np.array([np.cumsum(masses.take(order)) / masses.sum(), density[1:-1, 1:-1].take(order)])
+    return Surface(x, y, density, masses > 0, ranking)
+
+
+def _ranking(density: Array, first: Scale, second: Scale) -> Array:
+    """From the density at the draws themselves, interpolated as contours do, so that thin regions are right too."""
+    (rows, down), (columns, across) = first.between_nodes, second.between_nodes
+    corner, step = rows * density.shape[1] + columns, density.shape[1]
+    near, far = ((1 - across) * density.take(at) + across * density.take(at + 1) for at in (corner, corner + step))
+    heights = np.sort(near + down * (far - near))[::-1]
+    return np.array([(np.arange(len(heights)) + 0.5) / len(heights), heights])
 
 
 def _sheared(draws: Array, scales: tuple[Scale, Scale], covariance: Array) -> tuple[float, Scale]:
@@ -145,12 +150,6 @@ def _trial(masses: Array, areas: Array, density: Array, index: int, ess: float) 
 def _kernel(size: int, width: float) -> Array:
     distances = (np.arange(size) - np.arange(size)[:, None]) / width
     return np.exp(-0.5 * distances**2) * (np.abs(distances) < 5)
-
-
-def _end_if_as_high(values: Array, index: int) -> int:
-    """The kernel flattens a slope that rises to a limit, so a limit that is about as high is the maximum."""
-    end = 1 if values[1] > values[-2] else len(values) - 2
-    return end if values[min(end, index) : max(end, index) + 1].min() > _AS_HIGH * values[index] else index
 
 
 def _vertex(values: Array, index: int) -> float:

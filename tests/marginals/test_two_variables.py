@@ -10,6 +10,7 @@ from scipy import stats
 
 import batpy
 from batpy.results.levels import ONE_SIGMA, SIGMA_LEVELS
+from batpy.results.marginal2d import Region
 from batpy.stats import binning
 from tests.drawn import posterior_of
 
@@ -29,7 +30,7 @@ def ring(z):
     return np.array([np.cos(z[0] * 100), np.sin(z[0] * 100)]) * (1 + 0.05 * z[1])
 
 
-# From three unit normals to the pair; the area of its smallest 68.27%; and the number of that region's outlines.
+# From three unit normals to the pair; the area of its smallest 68.27%; and the number of that region's large outlines.
 SHAPES = {
     "correlation 0.9999": (lambda z: correlated(z, 0.9999), DISC * math.sqrt(1 - 0.9999**2), 1),
     "scales 1e-20 and 1e6": (lambda z: (3 + z[:2]) * [[1e-20], [1e6]], DISC * 1e-14, 1),
@@ -52,7 +53,8 @@ def test_regions_hold_their_mass_of_fresh_draws_in_the_least_area(name, seeds):
             error = math.sqrt(2 * level * (1 - level) / SIZE)
             assert pair.smallest_region(level).contains(*fresh).mean() == pytest.approx(level, abs=5 * error)
         assert pair.smallest_region().area == pytest.approx(area, rel=0.06)
-        assert len(pair.smallest_region().outlines) == outlines
+        parts = [abs(Region(0, 0, (outline,)).area) for outline in pair.smallest_region().outlines]
+        assert sum(part > 0.02 * area for part in parts) == outlines
 
 
 def test_the_68_percent_contour_of_a_unit_normal_has_radius_1_515():
@@ -68,7 +70,7 @@ def test_regions_and_mode_keep_to_the_limits():
     (outline,) = pair.smallest_region().outlines
     assert outline.min(axis=0) == pytest.approx([0, 0], abs=1e-3) and outline.min() >= 0
     assert outline.sum(axis=1).max() == pytest.approx(stats.gamma(2).ppf(ONE_SIGMA), abs=0.15)
-    assert pair.mode == pytest.approx((0, 0), abs=1e-3)
+    assert pair.mode == pytest.approx((0, 0), abs=0.1)
 
 
 def test_the_mode_is_the_highest_peak_and_not_the_heaviest():

@@ -69,10 +69,10 @@ def test_the_smallest_band_splits_between_two_solutions():
 
 def test_the_band_of_the_talks_peak_on_a_line_splits_and_holds_its_mass():
     def curve(x, p0, p1, area, mean, sigma):
-        return p0 + p1 * x + area * stats.norm._pdf((x - mean) / sigma) / sigma
+        return p0 + p1 * x + area * np.exp(-0.5 * ((x - mean) / sigma) ** 2) / (2.5066 * sigma)
 
-    posterior = benchmark("peak_search").sample(seed=1, ess=2000)
-    band = posterior.band(curve, [5.0, 10.0], kind="smallest", draws=4000)
+    posterior = benchmark("peak_search").sample(seed=1)
+    band = posterior.band(curve, [5.0, 10.0], kind="smallest")
     assert [len(each) for each in band.intervals(ONE_SIGMA)] == [2, 1]
     values = curve(5.0, *posterior.points().T)
     for level in (ONE_SIGMA, TWO_SIGMA):

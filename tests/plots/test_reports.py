@@ -92,5 +92,5 @@ def test_results_are_tables_in_notebooks(posterior):
 
 
 def test_numbers_need_no_matplotlib():
-    code = "import sys, batpy.results.report, batpy.results.impacts, batpy.results.curves; print('matplotlib' in sys.modules)"
+    code = "import sys; from batpy.results import curves, impacts, report; print('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"

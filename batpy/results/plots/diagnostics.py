@@ -77,6 +77,7 @@ def ranks(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
         for index, chain in enumerate(shares[:_MOST_LINES]):
             each.stairs(np.histogram(chain, edges, density=True)[0], edges, baseline=None, color=colour(index))
         each.set(xlim=(0, 1), ylim=(0, max(2, each.get_ylim()[1])), ylabel="relative frequency")
+        each.locator_params(axis="y", nbins=4, prune="lower")
         each.set_xlabel(f"rank of {labels.symbol(posterior.variable(name), _NAME_WIDTH)}")
         each.set_title(_verdict(posterior, name), fontsize="small")
     legend_for_panels(axes, [*_chain_entries(posterior), (Patch(color=GREY, alpha=0.2), "expected")], ax is None)
