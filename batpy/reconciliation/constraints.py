@@ -51,6 +51,14 @@ class Formula:
         """Whether it is a straight line in `names`, whatever the other variables are."""
         return _degree(self.tree, names) <= 1
 
+    def quotient_for(self, name: str) -> "tuple[Formula, Formula] | None":
+        """The numerator and the denominator, if this is the residual of `name = numerator / denominator`."""
+        match self.tree:
+            case Sum((Name(own),), (Product(factors, divisors),)) | Sum((Product(factors, divisors),), (Name(own),)):
+                parts = Formula(self.text, Product(factors, ())), Formula(self.text, Product(divisors, ()))
+                return parts if own == name and divisors and name not in parts[0].names + parts[1].names else None
+        return None
+
     def expanded(self, definitions: Mapping[str, Node]) -> "Formula":
         """With the names in `definitions` replaced by their trees."""
         known = any(name in definitions for name in self.names)

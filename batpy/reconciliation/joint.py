@@ -123,6 +123,15 @@ class Joint:
         marginals = tuple(Normal(mean, width) if width < math.inf else Flat() for mean, width in self.stand_ins.T)
         return dataclasses.replace(self, marginals=marginals)
 
+    def without(self, columns: Array) -> "Joint":
+        """The density of all but the variables `columns`, which must not be joined to any of the others."""
+        gone = np.isin(np.arange(len(self.marginals)), columns)
+        marginals = tuple(Flat() if unknown else each for each, unknown in zip(self.marginals, gone, strict=True))
+        copulas, sums = (
+            tuple(each for each in group if not gone[each.columns].any()) for group in (self.copulas, self.sums)
+        )
+        return dataclasses.replace(self, marginals=marginals, copulas=copulas, sums=sums)  # type: ignore[arg-type]
+
     def take(self, kept: Array) -> "Joint":
         """The density of the variables that the mask `kept` marks. The others must be `FLAT`."""
         places, rows = np.cumsum(kept) - 1, np.flatnonzero(kept)

@@ -36,9 +36,10 @@ def find_mode(self: Statement, *, seed: Any = None) -> Mode:
     model = FreeModel(self.name, system, chart.free, lambda y: (chart.lift(y), 0.0))
     inner = model.find_mode(seed=seed, method="minuit", start=chart.around[chart.free])
     y, steps = inner.values.array[:, None], system.scales[chart.free]
-    covariance = inner.covariance
+    covariance, height = inner.covariance, inner.log_posterior
     if (np.abs(chart.margins(y)) < _TOUCHING).any():
         y, covariance = chart.slide(y), np.full_like(covariance, np.nan)
+        height = max(height, float(system.log_density(chart.lift(y))[0]))
     x, derivatives = chart.lift(y)[:, 0], slopes(chart.lift, y, np.diag(steps)[None])[1][0] / steps
     unmeasured = np.isnan(np.diag(covariance))
     covariance = derivatives @ np.nan_to_num(covariance) @ derivatives.T
@@ -52,7 +53,7 @@ def find_mode(self: Statement, *, seed: Any = None) -> Mode:
         values=Named(tuple(values), np.array(list(values.values()))),
         observables=Named(tuple(v.name for v in problem.variables if v.observable), problem.observe(x[None])[:, 0]),
         log_likelihood=0.0,
-        log_prior=float(system.density.log_density(x[:, None])[0]),
+        log_prior=height,
         covariance=covariance,
         curvature=np.diag(system.scales**-2.0),
         method=f"the best point of the chains, then {inner.method} in the free variables",

@@ -2,15 +2,15 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Executor
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy import special
 
 from batpy.core.errors import BatpyError, ConvergenceError, ModelError, suggests_options
 from batpy.core.seeding import choose_seed, stream
+from batpy.reconciliation.events.fitting import fit_events
 from batpy.reconciliation.evidence import integrate
 from batpy.reconciliation.families import uncut
 from batpy.reconciliation.judging.gaussian import GaussianApproximation, approximation
@@ -28,6 +28,13 @@ _LEAVE_OUT_ESS = 2000
 _FEWEST_IN_A_TAIL = 10.0  # effective draws
 
 
+def _refused(self: Statement, *arguments: Any, **options: Any) -> NoReturn:
+    raise ModelError(
+        f"This does not apply to the constrained fit {self.name!r}. Use the marginals of sample(), and "
+        "gross_errors() for the goodness of fit."
+    )
+
+
 class BCReconciliation(Statement):
     """A constrained fit: measurements of any density, restricted to where equations and inequalities hold.
 
@@ -41,6 +48,9 @@ class BCReconciliation(Statement):
 
     find_mode = find_mode  # type: ignore[assignment]
     integrate = integrate  # type: ignore[assignment]
+    fit_events = fit_events
+    # These verbs vary the parameters independently, which the constraints forbid.
+    marginalise_on_grid = profile = slice = reweight = p_value = predictive_p_value = _refused  # type: ignore[assignment]
 
     def sample_prior(self, **options: Any) -> Posterior:  # type: ignore[override]
         """Draw from the measurements and priors without the constraints. It takes the options of `sample`."""
@@ -49,7 +59,7 @@ class BCReconciliation(Statement):
         return twin.sample(**options)
 
     def gaussian_approximation(self) -> GaussianApproximation:
-        """The classical weighted least-squares fit, without any sampling. It works even if the supports are disjoint."""
+        """The classical weighted least-squares fit, without sampling. It works even if the supports are disjoint."""
         analysis = analyse_leniently(self)
         return approximation(self.name, analysis, _classical(analysis))
 
@@ -86,19 +96,6 @@ class BCReconciliation(Statement):
         if tail.sum() ** 2 <= _FEWEST_IN_A_TAIL * np.vdot(tail, tail) * tail.size / _LEAVE_OUT_ESS:
             return math.nan
         return float(special.ndtri(above.mean()))
-
-    @suggests_options
-    def fit_events(
-        self,
-        events: Mapping[Any, Any],
-        *,
-        seed: Any = None,
-        ess: float = 400,
-        keep_draws: int = 0,
-        workers: int | None = None,
-        executor: Executor | None = None,
-    ) -> Any:
-        raise ModelError("")
 
 
 def _classical(analysis: Analysis) -> ClassicalFit:

@@ -10,8 +10,7 @@ from batpy.core.errors import ModelError
 from batpy.core.seeding import stream
 from batpy.core.target import NoSupport
 from batpy.core.variables import describe_point
-from batpy.engines.sampling.kernel import Start
-from batpy.engines.sampling.learned.pre_run import DEFAULT_CHAINS
+from batpy.engines.sampling.kernel import DEFAULT_CHAINS, Start
 from batpy.engines.sampling.main_run import PRE_RUN_STREAM
 from batpy.evaluation.method import Layout
 from batpy.evaluation.workers.pool import Workers

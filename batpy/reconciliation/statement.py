@@ -35,6 +35,7 @@ class Statement(BCModel):
     _correlations: tuple[tuple[tuple[str, ...], Array], ...] = ()
     _sums: tuple[tuple[tuple[str, ...], GaussianMixture], ...] = ()
     _splits: tuple[tuple[tuple[str, ...], Array], ...] = ()
+    _groups: tuple[tuple[str, tuple[str, ...]], ...] = ()  # such as a particle, with its measurements
     _outliers: tuple[tuple[tuple[str, ...] | None, float, float], ...] = ()
 
     def __init__(self, name: str | None = None, *, measure: str = "slab") -> None:
@@ -84,6 +85,10 @@ class Statement(BCModel):
                       ((">=", lower), ("<=", upper)) if limit is not None and math.isfinite(limit)]  # fmt: skip
             for text in limits:  # cutting the marginals would change what the correlations mean
                 self.add_constraint(text)
+        self._join(names, mixture)
+
+    def _join(self, names: tuple[str, ...], mixture: GaussianMixture) -> None:
+        """Record how variables that have the mixture's marginals hang together."""
         if len(mixture.weights) > 1:
             self._sums += ((names, mixture),)
         else:

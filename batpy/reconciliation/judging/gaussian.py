@@ -75,10 +75,8 @@ class GaussianApproximation(Result):
 def approximation(name: str, analysis: Analysis, fit: ClassicalFit) -> GaussianApproximation:
     """The result for a classical fit, with the errors of derived quantities by linear propagation."""
     system, point = analysis.system, fit.x[:, None]
-    varying = [curve for curve in analysis.derived.values() if len(curve.columns)]
-    slopes = np.zeros((len(analysis.derived), system.size))
     with np.errstate(all="ignore"):
-        slopes[[len(curve.columns) > 0 for curve in analysis.derived.values()]] = system.slopes(varying, point)[0]
+        slopes = system.slopes(list(analysis.derived.values()), point)[0]
         mixed = slopes @ fit.covariance
         covariance = np.block([[fit.covariance, mixed.T], [mixed, mixed @ slopes.T]])
     values = Named((*system.names, *analysis.derived), np.concatenate([fit.x, *analysis.derive(point).values()]))

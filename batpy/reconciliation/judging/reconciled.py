@@ -14,6 +14,7 @@ from batpy.core.named import Named, index_of
 from batpy.core.priors import Mixture
 from batpy.core.table import Table
 from batpy.core.variables import Variable
+from batpy.io.access import PathLike
 from batpy.io.table_writers import format_table
 from batpy.reconciliation.families import uncut
 from batpy.reconciliation.judging.discrepancy import Discrepancy, from_draws
@@ -27,6 +28,7 @@ from batpy.results.posterior import Posterior
 from batpy.results.result import Result
 
 _MOST_DETAILED = 24  # variables in a summary with all marginals
+_MOST_COMPARED = 12
 _MOST_DRAWS_FOR_COMPONENTS = 100_000
 
 
@@ -132,6 +134,15 @@ class Reconciled(Posterior):
         from batpy.reconciliation.judging.plots import plot_comparison
 
         return plot_comparison(self, names, ax)
+
+    def report(self, path: PathLike, **options: Any) -> None:
+        """Write the report of any posterior, with the comparisons of the variables that moved most."""
+        from batpy.results.report import Section
+
+        moved = [self.distances.names[row] for row in np.argsort(-self.distances.array.reshape(-1, 2)[:, 1])]
+        shown = sorted(moved[:_MOST_COMPARED], key=self.names.index)
+        own = Section("Prior, posterior and Gaussian approximation", figures=[lambda: self.plot_comparison(*shown)])
+        super().report(path, **options | {"sections": [*options.get("sections", ()), *[own] * bool(shown)]})
 
 
 def reconciled(posterior: Posterior, analysis: Analysis) -> Reconciled:

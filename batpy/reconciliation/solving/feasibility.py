@@ -140,11 +140,10 @@ def _deepest_point(system: System, walls: Linear, centre: Array) -> tuple[Array,
 
 def _vanishes_at(system: System, walls: Linear) -> bool:
     """Whether one of the walls is the end of a density that falls to zero there."""
-    for row in walls.rows:
-        if len(columns := np.flatnonzero(row[:-1])) == 1:
-            if not system.density.marginals[columns[0]].logpdf(-row[-1] / row[columns[0]]) > -np.inf:
-                return True
-    return False
+    single = walls.take(np.count_nonzero(walls.matrix, axis=1) == 1)
+    rows, columns = np.nonzero(single.matrix)
+    ends = zip(columns, -single.rows[:, -1] / single.matrix[rows, columns], strict=True)
+    return not all(system.density.marginals[column].logpdf(end) > -np.inf for column, end in ends)
 
 
 def _conflict(system: System, walls: Linear, equations: Linear, gap: float) -> Infeasible:

@@ -156,7 +156,8 @@ class System:
         steps = np.maximum(_STEP * widths, _SMALLEST_STEP * np.abs(x))
         result = np.zeros((x.shape[1], len(curves), self.size))
         for row, curve in enumerate(curves):
-            result[:, row, curve.columns] = curve.slopes(x, steps).T
+            if len(curve.columns):
+                result[:, row, curve.columns] = curve.slopes(x, steps).T
         return result
 
     def allows(self, x: Array) -> Array:

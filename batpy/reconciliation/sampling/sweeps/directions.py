@@ -8,7 +8,7 @@ from batpy.reconciliation.solving.reduction import linear_solutions, preference_
 from batpy.reconciliation.solving.system import System
 
 _LONG_EQUATION = 8  # variables
-_WEAKEST_LINK = 0.25
+_WEAKEST_LINK = 0.2
 _MOST_LINKS = 120
 
 

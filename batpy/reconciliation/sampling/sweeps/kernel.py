@@ -1,7 +1,6 @@
 """The sweeps as a kernel, and their tuning."""
 
 import dataclasses
-import functools
 import math
 from dataclasses import dataclass
 
@@ -17,10 +16,10 @@ from batpy.reconciliation.sampling.target import block_of, constrained, course
 from batpy.reconciliation.solving.analysis import Analysis
 from batpy.stats.convergence import effective_size
 
-_CHAINS = 16
+_CHAINS = 32
 _MOST_FREE_FOR_A_MIXTURE = 8
-_FIRST_LENGTH = 1.2  # standard deviations
-_WANTED_ACCEPTANCE = 0.55
+_FIRST_LENGTH = 1.6  # standard deviations
+_WANTED_ACCEPTANCE = 0.42
 _LEAP_SHARE = 0.15
 _LONGEST_LEAP = 60.0
 _BLOCK_VALUES = 2_000_000
@@ -40,23 +39,11 @@ def suits(analysis: Analysis) -> bool:
     return len(analysis.reduction.free) > _MOST_FREE_FOR_A_MIXTURE and can_sample(analysis)
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """A sparse matrix as plain arrays."""
+Arrays = tuple[Array, Array, Array]
 
-    starts: Array
-    columns: Array
-    values: Array
-    width: int
 
-    @classmethod
-    def of(cls, matrix: sparse.sparray) -> "Rows":
-        rows = sparse.csr_array(matrix)
-        return cls(rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float), rows.shape[1])
-
-    @functools.cached_property
-    def matrix(self) -> sparse.csr_array:
-        return sparse.csr_array((self.values, self.columns, self.starts), (len(self.starts) - 1, self.width))
+def _as_arrays(rows: sparse.csr_array) -> Arrays:
+    return rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data.astype(float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,12 +55,12 @@ class Sweeps(Kernel):
     density that may have several peaks, so some of their moves are long.
     """
 
-    terms: tuple[Array, Array, Array]
-    forms: Rows
+    terms: Arrays
+    forms: Arrays
     free: Array
     ratios: Array
-    moves: Rows
-    touched: Rows
+    moves: Arrays
+    touched: Arrays
     leaps: Array
     lengths: Array
     stride: int = 1
@@ -90,25 +77,22 @@ class Sweeps(Kernel):
         return block_of(system, forms[: system.size], state, accepted.mean(axis=0))
 
     def forms_at(self, y: Array) -> Array:
-        return self.forms.matrix @ np.vstack([y, np.ones(y.shape[1])])
+        starts, columns, factors = map(np.array, self.forms)
+        return sparse.csr_array((factors, columns, starts), (len(starts) - 1, len(y) + 1)) @ np.vstack(
+            [y, np.ones(y.shape[1])]
+        )
 
     def run(self, state: Array, rng: np.random.Generator, steps: int) -> tuple[Array, Array, Array]:
         """The forms `[form, chain, step]`, the last state, and the accepted shares `[direction, chain]`."""
-        from batpy.reconciliation.sampling.sweeps.loop import LANES, sweep
+        from batpy.reconciliation.sampling.sweeps.loop import sweep
 
-        size, chains = len(self.free), state.shape[1]
-        terms = tuple(np.array(each) for each in self.terms)
-        moves = tuple(np.array(each) for each in (self.moves.starts, self.moves.columns, self.moves.values))
-        touched = np.array(self.touched.starts), np.array(self.touched.columns)
-        groups = []
-        for first in range(0, chains, LANES):
-            lanes = state[:, (first + np.arange(LANES)) % chains]
-            forms, signs = np.ascontiguousarray(self.forms_at(lanes[:size])), np.ascontiguousarray(lanes[size:])
-            out, accepted = np.empty((steps, *forms.shape)), np.zeros(signs.shape)
-            sweep(terms, moves, touched, forms, signs, self._lengths(rng, steps), rng, out, accepted)
-            groups.append((out.transpose(1, 2, 0), np.vstack([forms[self.free], signs]), accepted))
-        visited, state, accepted = (np.concatenate(each, axis=1)[:, :chains] for each in zip(*groups, strict=True))
-        return np.ascontiguousarray(visited), state, accepted / (steps * self.stride)
+        # Writable copies, as numba would compile again for each mix of read-only arrays.
+        terms, moves, touched = (tuple(map(np.array, each)) for each in (self.terms, self.moves, self.touched))
+        forms, signs = np.array(self.forms_at(state[: len(self.free)]), order="C"), state[len(self.free) :].copy()
+        out, accepted = np.empty((steps, *forms.shape)), np.zeros(signs.shape)
+        work = np.zeros((5 + 2 * len(terms[0]), state.shape[1]))
+        sweep(terms, moves, touched, forms, signs, self._lengths(rng, steps), rng, work, out, accepted)
+        return out.transpose(1, 2, 0).copy(), np.vstack([forms[self.free], signs]), accepted / (steps * self.stride)
 
     def _lengths(self, rng: np.random.Generator, steps: int) -> Array:
         factors = rng.uniform(0.6, 1.4, (steps, self.stride, len(self.lengths)))
@@ -144,17 +128,19 @@ class _Builder:
         directions = whitened(precision, np.where(np.isfinite(widths), np.minimum(widths**-2.0, own), own))
         moves = sparse.csr_array(directions @ basis.T)
         moves.eliminate_zeros()
-        terms, linked = np.tile(np.arange(len(links)), 2), links[:, 1:3].T.ravel()
-        uses = sparse.csr_array(
-            (np.ones((linked >= 0).sum()), (linked[linked >= 0], terms[linked >= 0])), (basis.shape[0], len(links))
-        )
-        touched = sparse.csr_array(abs(moves) @ uses)[:, np.argsort(links[:, 0], kind="stable")]
-        touched.sort_indices()  # by kind, which the loop's branches like
-        order = np.argsort(links[:, 0], kind="stable")
-        leaps = touched @ (links[order, 0] == TABLE) > 0
+        order = np.argsort(links[:, 0], kind="stable")  # by kind, which the loop's branches like
+        links = links[order]
+        by_first = moves[:, links[:, 1]]
+        by_second = sparse.csr_array(moves[:, np.maximum(links[:, 2], 0)].multiply(links[:, 2] >= 0))
+        touched = sparse.csr_array(by_first + 1j * by_second)
+        touched.eliminate_zeros()
+        touched.sort_indices()
+        starts, terms, _ = _as_arrays(touched.real)
+        factors = np.column_stack([touched.data.real, touched.data.imag])
         return Sweeps(
-            (links[order], self.terms.numbers[order], self.terms.table), Rows.of(self.forms), self.free, self.ratios,
-            Rows.of(moves), Rows.of(touched), leaps, np.full(len(self.free), _FIRST_LENGTH),
+            (links, self.terms.numbers[order], self.terms.table), _as_arrays(self.forms), self.free, self.ratios,
+            _as_arrays(moves), (starts, terms, factors), abs(touched) @ (links[:, 0] == TABLE) > 0,
+            np.full(len(self.free), _FIRST_LENGTH),
         )  # fmt: skip
 
     def _precision(self, forms: Array) -> Array:

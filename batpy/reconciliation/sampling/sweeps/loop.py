@@ -1,4 +1,4 @@
-"""The compiled loop. `LANES` chains move side by side, so that the processor's vector units do the work."""
+"""The compiled loop. Its innermost loops run over the chains, so that the processor's vector units do the work."""
 
 import math
 from typing import Any
@@ -9,111 +9,137 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.reconciliation.sampling.sweeps.terms import GAUSSIAN, LOGARITHMIC, PAIR, TRAPEZOID
 
-LANES = 16
+_FLAGS = {"nsz", "arcp", "contract"}
+# Counting references to the arrays would cost more than the arithmetic, so nothing in here allocates.
+_compiled = numba.njit(cache=True, error_model="numpy", fastmath=_FLAGS, _nrt=False)
+_inlined = numba.njit(error_model="numpy", fastmath=_FLAGS, inline="always")
 
-_compiled = numba.njit(cache=True, error_model="numpy", fastmath={"nsz", "arcp", "contract", "reassoc"})
-_inlined = numba.njit(error_model="numpy", inline="always")
+_ROOT_OF_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_LOG_TWO = math.log(2)
+
+
+@_inlined
+def _log(x: float) -> float:
+    """The logarithm of a positive number to 1e-13, by the series of artanh. Unlike the library's, it vectorises."""
+    bits = np.float64(x).view(np.int64)
+    exponent = (bits - _ROOT_OF_HALF) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    t = (mantissa - 1.0) / (mantissa + 1.0)
+    s = t * t
+    series = 2 + s * (2 / 3 + s * (2 / 5 + s * (2 / 7 + s * (2 / 9 + s * (2 / 11 + s * (2 / 13 + s * (2 / 15)))))))
+    return exponent * _LOG_TWO + t * series
 
 
 @_inlined
 def _interpolated(table: Array, first: int, last: int, x: float) -> float:
     """Along the straight lines through the rows `table[first:last + 1]`, and on beyond their ends."""
-    while last - first > 1:
-        middle = (first + last) >> 1
-        first, last = (middle, last) if table[middle, 0] <= x else (first, middle)
+    count = last - first
+    while count > 1:
+        half = count >> 1
+        first += half * (table[first + half, 0] <= x)
+        count -= half
     return table[first, 1] + table[first, 2] * (x - table[first, 0])
 
 
 @_inlined
-def _evaluate(term: int, links: Array, numbers: Array, table: Array, forms: Array, x: Array, out: Array) -> None:
-    """Write a term's value for each lane to `out[term]`: the density of a trapezoid, and else the log density."""
-    kind, first, second = links[term, 0], links[term, 1], links[term, 2]
-    low, high = numbers[term, 0], numbers[term, 1]
+def _evaluate(term: int, terms: tuple[Array, Array, Array], x: Array, other: Array, out: Array) -> None:
+    """A term's value for each chain: the density of a trapezoid, and else the log density."""
+    links, numbers, table = terms
+    kind, low, high = links[term, 0], numbers[term, 0], numbers[term, 1]
     a, b, c, d = numbers[term, 2], numbers[term, 3], numbers[term, 4], numbers[term, 5]
-    for lane in range(LANES):
-        x[lane] = forms[first, lane]
-    if second >= 0 and kind != PAIR:
-        for lane in range(LANES):
-            x[lane] /= forms[second, lane]
     if kind == TRAPEZOID:
-        for lane in range(LANES):
-            height = min(1.0, (x[lane] - a) * b, (c - x[lane]) * d)
-            out[term, lane] = height if (x[lane] > low) & (x[lane] < high) else 0.0
-        return
-    if kind == GAUSSIAN:
-        for lane in range(LANES):
-            pull = (x[lane] - a) * (b if x[lane] < a else c)
-            out[term, lane] = -0.5 * pull * pull
+        for chain in range(len(x)):
+            height = min(1.0, (x[chain] - a) * b, (c - x[chain]) * d)
+            out[chain] = height if (x[chain] > low) & (x[chain] < high) else 0.0
+    elif kind == GAUSSIAN:
+        for chain in range(len(x)):
+            pull = (x[chain] - a) * (b if x[chain] < a else c)
+            out[chain] = -0.5 * pull * pull if (x[chain] > low) & (x[chain] < high) else -math.inf
     elif kind == LOGARITHMIC:
-        for lane in range(LANES):
-            logarithm = math.log(abs(x[lane] - a))
-            out[term, lane] = logarithm * (b + c * logarithm) + d * (x[lane] - a)
+        for chain in range(len(x)):
+            logarithm = _log(abs(x[chain] - a))
+            value = logarithm * (b + c * logarithm) + d * (x[chain] - a)
+            out[chain] = value if (x[chain] > low) & (x[chain] < high) else -math.inf
     else:
-        for lane in range(LANES):
-            out[term, lane] = _interpolated(table, links[term, 3], links[term, 4], x[lane])
+        for chain in range(len(x)):
+            value = _interpolated(table, links[term, 3], links[term, 4], x[chain])
             if kind == PAIR:
-                out[term, lane] *= a * _interpolated(table, links[term, 5], links[term, 6], forms[second, lane])
-    for lane in range(LANES):
-        out[term, lane] = out[term, lane] if (x[lane] > low) & (x[lane] < high) else -math.inf
+                value *= a * _interpolated(table, links[term, 5], links[term, 6], other[chain])
+            out[chain] = value if (x[chain] > low) & (x[chain] < high) else -math.inf
+
+
+@_inlined
+def _try(term: int, terms: tuple[Array, Array, Array], forms: Array, factors: Array, work: Array, out: Array) -> None:
+    """A term's values after its two forms have moved by `factors` times the shifts in `work[0]`."""
+    shift, x, other = work[0], work[1], work[2]
+    kind, first, second = terms[0][term, 0], terms[0][term, 1], terms[0][term, 2]
+    form, factor = forms[first], factors[0]
+    for chain in range(len(x)):
+        x[chain] = form[chain] + factor * shift[chain]
+    if second >= 0:
+        for chain in range(len(x)):
+            other[chain] = forms[second, chain] + factors[1] * shift[chain]
+            x[chain] /= 1.0 if kind == PAIR else other[chain]
+    _evaluate(term, terms, x, other, out)
 
 
 @_compiled
 def sweep(
     terms: tuple[Array, Array, Array],
     moves: tuple[Array, Array, Array],
-    touched: tuple[Array, Array],
+    touched: tuple[Array, Array, Array],
     forms: Array,
     signs: Array,
     lengths: Array,
     rng: Any,
+    work: Array,
     out: Array,
     accepted: Array,
 ) -> None:
-    """Sweep `lengths[step, sweep, direction]` over `forms[form, lane]`, in place, and record them after each step.
+    """Move `forms[form, chain]` by `lengths[step, sweep, direction]`, in place, and record them after each step.
 
-    `moves` holds the directions as sparse rows (starts, forms, factors), and `touched` the terms that each changes.
-    A chain keeps the sign of a direction, `signs[direction, lane]`, until a move fails (Gustafson 1998).
+    `moves` holds the directions as sparse rows (starts, forms, factors), and `touched` the terms that each changes,
+    with the factors of both their forms. `work` has 5 rows and two for each term, and starts as zeros. A chain keeps
+    the sign of a direction, `signs[direction, chain]`, until a move fails (Gustafson 1998).
     """
-    links, numbers, table = terms
-    move_starts, move_forms, move_factors = moves
-    term_starts, term_numbers = touched
-    values, trials = np.empty((len(links), LANES)), np.empty((len(links), LANES))
-    moved, x = forms.copy(), np.empty(LANES)
-    shift, ratio, log_ratio = np.empty(LANES), np.empty(LANES), np.empty(LANES)
-    for term in range(len(links)):
-        _evaluate(term, links, numbers, table, forms, x, values)
+    kinds, chains = terms[0][:, 0], forms.shape[1]
+    shift, ratio, log_ratio = work[0], work[3], work[4]
+    values, trials = work[5 : 5 + len(kinds)], work[5 + len(kinds) :]
+    for term in range(len(kinds)):
+        _try(term, terms, forms, touched[2][0], work, values[term])
     for step in range(lengths.shape[0]):
         for turn in range(lengths.shape[1]):
             for direction in range(lengths.shape[2]):
-                for lane in range(LANES):
-                    shift[lane] = signs[direction, lane] * lengths[step, turn, direction]
-                    ratio[lane], log_ratio[lane] = 1.0, 0.0
-                for entry in range(move_starts[direction], move_starts[direction + 1]):
-                    form, factor = move_forms[entry], move_factors[entry]
-                    for lane in range(LANES):
-                        moved[form, lane] += factor * shift[lane]
-                for entry in range(term_starts[direction], term_starts[direction + 1]):
-                    term = term_numbers[entry]
-                    _evaluate(term, links, numbers, table, moved, x, trials)
-                    if links[term, 0] == TRAPEZOID:
-                        for lane in range(LANES):
-                            ratio[lane] *= trials[term, lane] / values[term, lane]
+                first, last, sign = touched[0][direction], touched[0][direction + 1], signs[direction]
+                length = lengths[step, turn, direction]
+                for chain in range(chains):
+                    shift[chain], ratio[chain], log_ratio[chain] = sign[chain] * length, 1.0, 0.0
+                for entry in range(first, last):
+                    term = touched[1][entry]
+                    new, old = trials[entry - first], values[term]
+                    _try(term, terms, forms, touched[2][entry], work, new)
+                    if kinds[term] == TRAPEZOID:
+                        for chain in range(chains):
+                            ratio[chain] *= new[chain] / old[chain]
                     else:
-                        for lane in range(LANES):
-                            log_ratio[lane] += trials[term, lane] - values[term, lane]
-                for lane in range(LANES):
-                    ratio[lane] = rng.random() < ratio[lane] * math.exp(min(log_ratio[lane], 700.0))
-                for lane in range(LANES):
-                    signs[direction, lane] *= 2.0 * ratio[lane] - 1.0
-                    accepted[direction, lane] += ratio[lane]
-                for entry in range(move_starts[direction], move_starts[direction + 1]):
-                    form = move_forms[entry]
-                    for lane in range(LANES):
-                        forms[form, lane] = moved[form, lane] = moved[form, lane] if ratio[lane] else forms[form, lane]
-                for entry in range(term_starts[direction], term_starts[direction + 1]):
-                    term = term_numbers[entry]
-                    for lane in range(LANES):
-                        values[term, lane] = trials[term, lane] if ratio[lane] else values[term, lane]
-        for form in range(out.shape[1]):
-            for lane in range(LANES):
-                out[step, form, lane] = forms[form, lane]
+                        for chain in range(chains):
+                            log_ratio[chain] += new[chain] - old[chain]
+                for chain in range(chains):
+                    work[1, chain] = rng.random()
+                for chain in range(chains):
+                    passed = (_log(ratio[chain]) + log_ratio[chain] > _log(work[1, chain])) & (ratio[chain] > 0)
+                    shift[chain] = shift[chain] if passed else 0.0
+                for chain in range(chains):
+                    sign[chain] = sign[chain] if shift[chain] else -sign[chain]
+                    accepted[direction, chain] += shift[chain] != 0
+                for entry in range(moves[0][direction], moves[0][direction + 1]):
+                    form, factor = forms[moves[1][entry]], moves[2][entry]
+                    for chain in range(chains):
+                        form[chain] += factor * shift[chain]
+                for entry in range(first, last):
+                    new, old = trials[entry - first], values[touched[1][entry]]
+                    for chain in range(chains):
+                        old[chain] = new[chain] if shift[chain] else old[chain]
+        for row in range(out.shape[1]):
+            for chain in range(chains):
+                out[step, row, chain] = forms[row, chain]

@@ -11,6 +11,7 @@ from batpy.core.arrays import Array
 from batpy.core.priors import Density, Flat, SplitNormal
 from batpy.core.priors.corners import Trapezoidal
 from batpy.core.priors.gaussian_mixture import Normal
+from batpy.reconciliation.constraints import Formula
 from batpy.reconciliation.families import moments, normal_scores, scipy_family, uncut
 from batpy.reconciliation.joint import Copula
 from batpy.reconciliation.solving.system import Curve, Linear, System
@@ -25,10 +26,11 @@ _NOTHING = -1e4  # for the logarithm of zero in a table
 
 
 class Ratio(NamedTuple):
-    """The variable `column` is the first of `forms` over the second."""
+    """The variable `column` is the first of `forms` over the second, whose `power` is the equation's Jacobian."""
 
     column: int
     forms: Linear
+    power: float
 
 
 def ratios_of(system: System) -> list[Ratio] | None:
@@ -48,13 +50,16 @@ def ratios_of(system: System) -> list[Ratio] | None:
 
 def _ratio(system: System, curve: Curve, column: int) -> Ratio | None:
     name = system.names[column]
-    if not curve.expression.is_affine_in([name]):
+    if not isinstance(curve.expression, Formula) or not curve.expression.is_affine_in([name]):
         return None
+    if parts := curve.expression.quotient_for(name):
+        forms = [part.linear_form(curve.constants) for part in parts]
+        return None if None in forms else Ratio(column, Linear.of(forms, "01", system.names), 0.0)  # type: ignore[arg-type]
     forms = [curve.expression.linear_form({**curve.constants, name: value}) for value in (0.0, 1.0)]
     if forms[0] is None or forms[1] is None:
         return None
     at_zero, at_one = Linear.of([forms[0], forms[1]], "01", system.names).rows
-    return Ratio(column, Linear(np.array([-at_zero, at_one - at_zero]), (curve.text,) * 2))
+    return Ratio(column, Linear(np.array([-at_zero, at_one - at_zero]), (curve.text,) * 2), -1.0)
 
 
 class Terms:
@@ -72,19 +77,19 @@ class Terms:
         self._numbers: list[list[float]] = []
         self._tables: list[Array] = [np.zeros((1, 3))]
         self._widths: list[float] = []
-        self._add_all({ratio.column: ratio.forms for ratio in ratios})
+        self._add_all({ratio.column: ratio for ratio in ratios})
         self.forms = sparse.csr_array(sparse.vstack(self._forms))
         self.links, self.numbers = np.array(self._links), np.array(self._numbers)
         self.table, self.widths = np.vstack(self._tables), np.array(self._widths)
 
-    def _add_all(self, ratios: dict[int, Linear]) -> None:
+    def _add_all(self, ratios: dict[int, Ratio]) -> None:
         system, density = self._system, self._system.density
         whitened = {column for copula in density.copulas if self._add_copula(copula) for column in copula.columns}
         for column, marginal in enumerate(density.marginals):
             first, second = column, -1
             if column in ratios:
-                first, second = self._add_forms(ratios[column].rows)
-                self._add_power(second, -1.0)
+                first, second = self._add_forms(ratios[column].forms.rows)
+                self._add_power(second, ratios[column].power)
             shape = Flat() if column in whitened else uncut(marginal)
             self._add_density(shape, first, second, (system.lower[column], system.upper[column]))
         for form in self._add_forms(system.inequalities.rows):

@@ -1,0 +1,191 @@
+"""Importance sampling of many events at once.
+
+The posterior of an event is a sum over the combinations of its mixtures' components. Each combination is Gaussian
+before the constraints, so its least-squares fit gives a chart that suits it. Draws from those charts are weighted by
+the exact density of their own combination, which removes the error of the linearisation.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from batpy.core.arrays import Array
+from batpy.core.priors.gaussian_mixture import collapsed
+from batpy.reconciliation.events.readings import Readings
+from batpy.reconciliation.joint import FLAT
+from batpy.reconciliation.sampling.atlas import log_volumes, project, unit_cloud
+from batpy.reconciliation.solving.analysis import Analysis
+from batpy.reconciliation.solving.classical import stand_ins
+from batpy.reconciliation.solving.least_squares import Fits, least_squares
+from batpy.stats.weights import normalised
+
+MOST_COMBINATIONS = 256
+_DRAWN_COMBINATIONS = 128
+_LEARNING_ROUNDS = 3
+_OTHER_STARTS = 4
+_NEGLIGIBLE_BRANCH = 8.0  # in its log evidence
+_ROUGH = 1e-2  # scales; the weights make up for a chart that is not quite centred
+_WIDENING = 1.03
+
+
+class Weighted(NamedTuple):
+    """Draws `x[variable, event, draw]` and their `log_weights[event, draw]`, whose mean is the evidence.
+
+    `lost` is the share of each event that its charts may miss.
+    """
+
+    x: Array
+    log_weights: Array
+    lost: Array
+
+
+class Strata(NamedTuple):
+    """Combinations `[event, stratum, block]` of components, their fits in one flat row, and the log of their factors."""
+
+    components: Array
+    fits: Fits
+    log_factors: Array
+    log_evidences: Array
+
+
+class Batch:
+    """Some events of one analysed model."""
+
+    def __init__(self, analysis: Analysis, blocks: Sequence[Readings]) -> None:
+        self._analysis, self._blocks = analysis, [block.tidied() for block in blocks]
+        self._system = system = analysis.system
+        self._columns = [np.array([system.names.index(name) for name in block.names]) for block in blocks]
+        replaced = np.concatenate(self._columns)
+        self._rest = system.changed(density=system.density.without(replaced))
+        status = [analysis.status[name] for name in system.names]
+        self._means, self._precision, _ = stand_ins(system, status, analysis.anchors[:, 0])
+        self._precision[replaced] = self._precision[:, replaced] = 0.0
+        self._precisions = [np.linalg.inv(block.covariances) for block in self._blocks]
+        self._log_heights = [0.5 * np.linalg.slogdet(each / (2 * math.pi))[1] for each in self._precisions]
+        self._events = np.arange(len(blocks[0].means))[:, None]
+
+    def gaussian_fits(self, rng: np.random.Generator) -> tuple[Fits, Array]:
+        """The best fit of each event's Gaussian stand-ins from several starts, and whether another one competes."""
+        parts = [collapsed(block.means, block.covariances, block.weights) for block in self._blocks]
+        means, precisions = self._assembled([mean for mean, _ in parts], [np.linalg.inv(each) for _, each in parts])
+        unknown, anchor = np.diagonal(precisions, axis1=1, axis2=2) == 0, self._analysis.anchors[:, 0]
+        first = least_squares(self._system, means, precisions, np.where(unknown, anchor, means))
+        if not self._system.curves:
+            return first, np.zeros(len(means), bool)
+        tries = [first]
+        for number in range(_OTHER_STARTS if self._may_branch() else 0):
+            found = np.where(np.isfinite(first.x), first.x, anchor)
+            if number % 2 == 0:
+                white = rng.standard_normal(means.shape)
+            white = -white  # in opposite pairs, so that both sides are tried
+            with np.errstate(divide="ignore"):
+                widths = np.diagonal(precisions, axis1=1, axis2=2) ** -0.5
+            reach = 4.0 ** (1 + number // 2) * (np.abs(found) + self._system.scales) * np.sign(white)
+            starts = np.where(unknown, reach, means + 3 * np.where(unknown, 0.0, widths) * white)
+            tries.append(least_squares(self._system, means, precisions, starts))
+        return self._best(Fits(*(np.stack(field, axis=1) for field in zip(*tries, strict=True))))
+
+    def _may_branch(self) -> bool:
+        reduction = self._analysis.reduction
+        return bool(reduction.implicit) or bool((self._system.density.knowledge[reduction.free] == FLAT).any())
+
+    def _best(self, fits: Fits) -> tuple[Fits, Array]:
+        heights = np.nan_to_num(fits.log_volume - 0.5 * fits.chi2, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+        best = Fits(*(field[self._events[:, 0], heights.argmax(axis=1)] for field in fits))
+        errors = np.sqrt(np.abs(np.diagonal(best.covariance, axis1=1, axis2=2))) + 1e-3 * self._system.scales
+        apart = (np.abs(fits.x - best.x[:, None]) > 0.1 * errors[:, None]).any(axis=2)
+        return best, (apart & (heights > heights.max(axis=1, keepdims=True) - _NEGLIGIBLE_BRANCH)).any(axis=1)
+
+    def _assembled(self, means: Sequence[Array], precisions: Sequence[Array]) -> tuple[Array, Array]:
+        """The stand-ins of all variables, from those of the blocks."""
+        count = len(means[0])
+        whole_means, whole = np.tile(self._means, (count, 1)), np.tile(self._precision, (count, 1, 1))
+        for columns, mean, precision in zip(self._columns, means, precisions, strict=True):
+            whole_means[:, columns], whole[:, columns[:, None], columns] = mean, precision
+        return whole_means, whole
+
+    def strata(self, starts: Array, rng: np.random.Generator) -> Strata:
+        """All combinations, or else a sample of them from probabilities that are learned for each component."""
+        sizes = [block.weights.shape[1] for block in self._blocks]
+        if math.prod(sizes) <= MOST_COMBINATIONS:
+            every = np.array(list(itertools.product(*map(range, sizes))))
+            return self._fitted(np.broadcast_to(every, (len(starts), *every.shape)), 0.0, starts)
+        chances = [block.weights for block in self._blocks]
+        for _ in range(_LEARNING_ROUNDS):
+            components = np.stack(
+                [systematic(each, _DRAWN_COMBINATIONS, rng, shuffled=True) for each in chances], axis=2
+            )
+            log_chances = sum(np.log(each[self._events, components[..., k]]) for k, each in enumerate(chances))
+            strata = self._fitted(components, -log_chances - math.log(_DRAWN_COMBINATIONS), starts)
+            weights = np.nan_to_num(normalised(strata.log_evidences))[..., None]
+            chances = [
+                0.8 * (weights * (components[..., k, None] == np.arange(size))).sum(axis=1) + 0.2 * each
+                for k, (size, each) in enumerate(zip(sizes, chances, strict=True))
+            ]
+            chances = [each / each.sum(axis=1, keepdims=True) for each in chances]
+        return strata
+
+    def _fitted(self, components: Array, log_factors: Array | float, starts: Array) -> Strata:
+        means, precisions = [], []
+        for k, block in enumerate(self._blocks):
+            chosen = self._events, components[..., k]
+            means.append(np.concatenate(block.means[chosen]))
+            precisions.append(np.concatenate(self._precisions[k][chosen]))
+            log_factors = log_factors + np.log(block.weights[chosen]) + self._log_heights[k][chosen]
+        fits = least_squares(
+            self._system, *self._assembled(means, precisions), starts.repeat(components.shape[1], 0), _ROUGH
+        )
+        log_evidences = log_factors + (fits.log_volume - 0.5 * fits.chi2).reshape(components.shape[:2])
+        return Strata(components, fits, np.asarray(log_factors), np.fmax(log_evidences, -np.inf))
+
+    def draw(self, strata: Strata, count: int, rng: np.random.Generator) -> Weighted:
+        """`count` weighted draws for each event."""
+        reduction, events = self._analysis.reduction, self._events
+        shares = np.nan_to_num(normalised(strata.log_evidences), nan=1.0)
+        chances = 0.9 * shares + 0.1 * normalised(0.5 * np.log(shares))
+        chosen = systematic(chances / chances.sum(axis=1, keepdims=True), count, rng)
+        used, charts = np.unique((events * shares.shape[1] + chosen).ravel(), return_inverse=True)
+        frames, split = self._frames(strata.fits.covariance[used]), len(reduction.free) - len(reduction.implicit)
+        white = unit_cloud(split).draw(rng, chosen.size)
+        planar = strata.fits.x[used][:, reduction.free][charts].T + np.einsum(
+            "ndk,kn->dn", frames[charts, :, :split], white
+        )
+        y, log_slopes = project(reduction.residuals, planar, frames[charts, :, split:])
+        x, log_jacobian = reduction.lift(y)
+        log_proposal = unit_cloud(split).log_density(white) + log_slopes - log_volumes(frames)[charts]
+        log_weights = (self._rest.log_density(x) + log_jacobian - log_proposal).reshape(chosen.shape)
+        log_weights += (strata.log_factors - np.log(chances))[events, chosen]
+        x = x.reshape(len(x), *chosen.shape)
+        for k, block in enumerate(self._blocks):
+            own = events, strata.components[events, chosen, k]
+            offsets = x[self._columns[k]].transpose(1, 2, 0) - block.means[own]
+            log_weights -= 0.5 * np.einsum(
+                "end,end->en", offsets, np.einsum("endk,enk->end", self._precisions[k][own], offsets)
+            )
+        # Where Newton's method fails in the bulk of a chart, the surface folds back and goes on out of its sight.
+        folded = np.isnan(y[0]) & ((white**2).sum(axis=0) < 2 * split + 8)
+        unfitted = np.isnan(strata.fits.chi2).reshape(shares.shape) & (strata.log_factors > -np.inf)
+        priors = sum(np.log(block.weights[events, strata.components[..., k]]) for k, block in enumerate(self._blocks))
+        lost = folded.reshape(chosen.shape).mean(axis=1) + (normalised(priors) * unfitted).sum(axis=1)
+        return Weighted(x, np.fmax(log_weights, -np.inf), lost)
+
+    def _frames(self, covariances: Array) -> Array:
+        """For each fit, the principal axes of the free variables: tangents of one standard deviation, then normals."""
+        free, curves = self._analysis.reduction.free, len(self._analysis.reduction.implicit)
+        own = np.nan_to_num(covariances[:, free[:, None], free], posinf=0.0, neginf=0.0)
+        widths = np.sqrt(np.abs(np.diagonal(own, axis1=1, axis2=2))) + 1e-3 * self._system.scales[free]
+        variances, axes = (each[..., ::-1] for each in np.linalg.eigh(own / widths[..., None] / widths[:, None]))
+        lengths = _WIDENING * np.sqrt(np.abs(variances))
+        lengths[:, len(free) - curves :] = 1.0
+        return widths[..., None] * axes * lengths[:, None]
+
+
+def systematic(chances: Array, count: int, rng: np.random.Generator, shuffled: bool = False) -> Array:
+    """For each row of probabilities, `count` indices by systematic sampling."""
+    ends = np.ceil(np.cumsum(chances, axis=1) * count - rng.random((len(chances), 1))).clip(0, count).astype(int)
+    ends[:, -1] = count
+    indices = np.tile(np.arange(chances.shape[1]), len(chances)).repeat(np.diff(ends, prepend=0).ravel())
+    return rng.permuted(indices.reshape(-1, count), axis=1) if shuffled else indices.reshape(-1, count)
