@@ -16,6 +16,7 @@ from scipy import special
 from scipy.special import cython_special
 
 from batpy.core import scipy_forms
+from batpy.evaluation.compiled.vector_loops import VECTORISED, with_vector_loop
 from batpy.evaluation.method import Unsupported
 
 
@@ -76,6 +77,8 @@ def as_constant(value: Any) -> Any:
     """A value that numba can freeze into compiled code."""
     if value is np.where:
         return _where
+    if isinstance(value, np.ufunc) and value in VECTORISED:
+        return with_vector_loop(value)
     if isinstance(value, np.ufunc) and id(value) == id(getattr(special, value.__name__, None)):
         return _special_function(value.__name__, value.nin)
     if callable(value) or isinstance(value, int | float | complex | str | np.generic | ModuleType | range | None):

@@ -112,7 +112,8 @@ class Learner:
         training = training.flattened(self.rng, self._training_size(known + extra))
         mixture = grown(self.mixture, training, self.rng, extra) if extra else self.mixture
         mixture = fit(mixture, training, 2 if len(mixture) == 1 else 7)
-        self.mixture = mixture.take(np.flatnonzero(mixture.weights > 1e-6))
+        if all(np.isfinite(part).all() for part in (mixture.weights, mixture.means, mixture.roots)):
+            self.mixture = mixture.take(np.flatnonzero(mixture.weights > 1e-6))
 
     def add_peaks(self, starts: Array, log_evidence: float) -> bool:
         """Climb from `starts`, and add the peaks that the mixture falls far short of. Returns whether it found any."""

@@ -42,10 +42,23 @@ def learn_proposal(
     target: Target, rng: np.random.Generator, planned_ess: float, hints: Array | None = None
 ) -> tuple[Learner, Trial, Rounds]:
     """Explore and learn. Returns the learner, its best trial, and the explorations' R by round."""
+    learner, trial, found = first_look(target, rng, planned_ess, hints)
+    return learner, *refine(learner, trial, found)
+
+
+def first_look(
+    target: Target, rng: np.random.Generator, planned_ess: float, hints: Array | None
+) -> tuple[Learner, Trial, Survey]:
+    """Find the peaks, and try their Gaussians."""
     found = survey(target, rng, 0.01 + 0.1 * planned_ess * target.cost, hints)
     learner = Learner(found.space, found.basins, found.broad, planned_ess, rng)
     learner.pool.add(found.space.evaluate(found.basins.means.T), found.basins.weights)
-    trial, rounds = learner.attempt(learner.first_count()), found.rounds
+    return learner, learner.attempt(learner.first_count()), found
+
+
+def refine(learner: Learner, trial: Trial, found: Survey) -> tuple[Trial, Rounds]:
+    """Go on from a first look. Returns the best trial, and the explorations' R by round."""
+    target, rng, rounds = learner.space.target, learner.rng, found.rounds
     if len(found.basins) == 1 and found.smooth:
         trial = learner.bend(trial, found.basins.roots[0])
     doubtful = trial.time > _DOUBTFUL_TIME * max(1.0, target.size / 4) or not trial.covers(found.strays)
@@ -55,7 +68,7 @@ def learn_proposal(
             trial = learner.attempt(2 * learner.first_count())
         if not (found.smooth and 1 < np.sum(found.basins.weights > 0.01) <= _FEW_PEAKS):
             trial = learner.bend(trial, None)
-    return learner, learner.learn(trial), rounds
+    return learner.learn(trial), rounds
 
 
 def _add_tempering(learner: Learner, found: Survey) -> Rounds:
