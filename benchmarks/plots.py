@@ -53,9 +53,8 @@ def main() -> None:
             for suffix in ("pdf", "html"):
                 posterior, path = benchmark(problem).sample(seed=1), Path(folder) / f"report.{suffix}"
                 took = seconds(functools.partial(posterior.report, path))
-                print(
-                    f"report, {len(posterior.names)} parameters, {suffix}: {took:.1f} s, {path.stat().st_size / 1e6:.1f} MB"
-                )
+                megabytes = path.stat().st_size / 1e6
+                print(f"report, {len(posterior.names)} parameters, {suffix}: {took:.1f} s, {megabytes:.1f} MB")
 
 
 if __name__ == "__main__":

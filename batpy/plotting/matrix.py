@@ -10,7 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox, BboxTransform, TransformedBbox
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox, BboxTransform, ScaledTranslation, TransformedBbox
 
 from batpy.core.errors import ModelError
 from batpy.core.variables import Variable
@@ -52,6 +53,8 @@ def triangle_of_axes(sides: Sequence[Side], tops: Sequence[float], ax: Any) -> d
         if row == count - 1 and count > 1:
             for tick in each.xaxis.majorTicks:
                 tick.label1.set(horizontalalignment="right", rotation_mode="anchor")
+    _align_labels([axes[row, 0].yaxis for row in range(1, count)], "y")
+    _align_labels([axes[count - 1, column].xaxis for column in range(count)], "x")
     return {place: Panel.of(each) for place, each in axes.items()}
 
 
@@ -104,6 +107,21 @@ def _given_triangle(count: int, ax: Any) -> dict[Place, Axes]:
     return {(row, column): given[row, column] for row in range(count) for column in range(row + 1)}
 
 
+def _align_labels(sides: Sequence[Any], which: str) -> None:
+    """Put the labels beyond the widest ticks for good. `Figure.align_labels` measures all ticks at every drawing."""
+    depth = max((_depth(axis.get_ticklabels(), which) for axis in sides), default=0.0) + 1.1 * font_size()
+    for axis in sides:
+        outwards = (0, -depth) if which == "x" else (-depth, 0)
+        shift = ScaledTranslation(*outwards, axis.figure.dpi_scale_trans)
+        axis.label.set(ha="center")
+        axis.set_label_coords(*((0.5, 0) if which == "x" else (0, 0.5)), transform=axis.axes.transAxes + shift)
+
+
+def _depth(texts: Sequence[Text], which: str) -> float:
+    """How far tick labels reach out from the "x" or the "y" axis, in inches."""
+    return max((text.get_window_extent().size[int(which == "x")] / text.figure.dpi for text in texts), default=0.0)
+
+
 def _label_cells(ax: Axes, which: str, sides: Sequence[Side | None]) -> None:
     """Minor ticks carry the numbers, and major ticks without marks the names."""
     axis = ax.xaxis if which == "x" else ax.yaxis
@@ -116,8 +134,8 @@ def _label_cells(ax: Axes, which: str, sides: Sequence[Side | None]) -> None:
         texts += map(typeset, tick_texts(values))
     axis.remove_overlapping_locs = False
     axis.set_ticks(places, texts, minor=True, fontsize="x-small", rotation=90 if which == "x" else 0)
-    depth = max((t.get_window_extent().size[int(which == "x")] for t in axis.get_ticklabels(minor=True)), default=0)
+    depth = _depth(axis.get_ticklabels(minor=True), which)
     names = [labels.title(side.variable, int(1.15 * _CELL / LETTER_WIDTH)) for side in labelled.values()]
     turned: dict[str, Any] = {"rotation": 90, "va": "center", "multialignment": "center"} if which == "y" else {}
     axis.set_ticks([index + 0.5 for index in labelled], names, fontsize="small", **turned)
-    axis.set_tick_params(which="major", length=0, pad=72 * (depth / ax.figure.dpi + font_size()))
+    axis.set_tick_params(which="major", length=0, pad=72 * (depth + font_size()))

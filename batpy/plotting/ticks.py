@@ -3,6 +3,8 @@
 matplotlib would move a common factor or offset into a corner, where it runs into labels and neighbouring panels.
 """
 
+import functools
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -46,7 +48,7 @@ def typeset(text: str) -> str:
     return re.sub(r"(?<!\{)-(?=\d)", Formatter.fix_minus("-"), text)
 
 
-def text_width(texts: Sequence[str]) -> float:
+def _text_width(texts: Sequence[str]) -> float:
     """The width of the widest of some `tick_texts` once they are typeset, in units of the font size."""
     return _DIGIT_WIDTH * max((len(text) + 1.5 * ("e" in text) for text in texts), default=0)
 
@@ -58,12 +60,17 @@ class _Spaced(MaxNLocator):
         style = axis.majorTicks[0].label1
         box, sideways = axis.axes.bbox, axis.axis_name == "x"
         room = (box.width if sideways else box.height) * 72 / axis.figure.dpi / style.get_size()
-        for bins in range(_MOST_BINS, 0, -1):
-            values = round_values(low, high, bins)
-            needed = text_width(tick_texts(values)) + 1.2 if sideways and not style.get_rotation() else 2.2
-            if len(values) < 2 or room * (values[1] - values[0]) / (high - low) >= needed:
-                return values
-        return values[[0, -1]]
+        return np.array(_spaced_values(low, high, math.floor(room), sideways and not style.get_rotation()))
+
+
+@functools.lru_cache(maxsize=1024)  # matplotlib asks dozens of times for one drawing
+def _spaced_values(low: float, high: float, room: int, side_by_side: bool) -> tuple[float, ...]:
+    for bins in range(_MOST_BINS, 0, -1):
+        values = round_values(low, high, bins)
+        needed = _text_width(tick_texts(values)) + 1.2 if side_by_side else 2.2
+        if len(values) < 2 or room * (values[1] - values[0]) / (high - low) >= needed:
+            return tuple(values)
+    return values[0], values[-1]
 
 
 class _Whole(Formatter):

@@ -58,10 +58,10 @@ class Shape(Frozen):
     upper: float = math.inf
 
     def quantile(self, probability: Array | float) -> Any:
-        return np.interp(probability, self.cumulative, self.values)
+        return _interpolated(probability, self.cumulative, self.values)
 
     def cdf(self, x: Array | float) -> Any:
-        return np.interp(x, self.values, self.cumulative, left=0.0)
+        return _interpolated(x, self.values, self.cumulative)
 
     def edge(self, probability: float) -> float:
         """The quantile, or the limit where the draws run up against it."""
@@ -215,6 +215,13 @@ class Shape(Frozen):
     def _is_gap(self, low: float, high: float, density: float) -> bool:
         """Whether far fewer draws lie between two places than `density` would put there."""
         return (density * (high - low) - self.cdf(high) + self.cdf(low)) * self.ess > _DRAWS_MISSING_IN_A_GAP
+
+
+def _interpolated(x: Array | float, places: Array, values: Array) -> Any:
+    """`np.interp`, which would copy the whole of read-only arrays at each call."""
+    after = np.searchsorted(places, np.ravel(x), "right")
+    near = np.unique(np.clip([after - 1, after], 0, len(places) - 1))
+    return np.interp(x, places[near], values[near]) if len(near) else np.empty(np.shape(x))
 
 
 def _midpoints(bounds: Array) -> Array:

@@ -103,6 +103,5 @@ def _finished(grid: dict[Place, Panel], entries: Entries, own_figure: bool) -> F
     figure = figure_of(first.ax)
     if own_figure:
         outer = {panel.ax: None for (row, column), panel in grid.items() if column in (0, row) or row == last_row}
-        figure.align_labels(list(outer))
         grow_to_fit(figure, list(outer))
     return figure
