@@ -207,3 +207,17 @@ def test_ascents_solve_bounded_least_squares(seed, size):
 def test_nist_certified_residual_sums(data_folder, name, unit_errors):
     model = Regression(data_folder / "nist" / f"{name}.dat", unit_errors)
     assert abs(model.excess(model.find_mode(seed=1))) < 1e-8
+
+
+@pytest.mark.parametrize("mistake", [1.0, 1.5])
+def test_many_parameters_with_a_gradient_that_may_be_wrong(mistake):
+    covariance = 0.7 ** np.abs(np.subtract.outer(np.arange(32), np.arange(32)))
+    precision = np.linalg.inv(covariance)
+    model = Formula(lambda p: -0.5 * p @ precision @ p, **{f"x{k}": (-20, 30) for k in range(32)})
+    model.log_likelihood_gradient = lambda p: -mistake * precision @ p
+    assert model.find_mode(method="minuit").covariance == pytest.approx(covariance, abs=1e-3)
+
+
+def test_a_level_ring_gets_no_errors():
+    mode = Formula(lambda p: -200 * (np.hypot(p[0], p[1]) - 5) ** 2, x=(-9, 9), y=(-9, 9)).find_mode(seed=1)
+    assert mode.unconstrained and np.hypot(*mode.values.array) == pytest.approx(5, abs=1e-4)

@@ -1,6 +1,5 @@
 """From a point near a peak to its summit, and the errors there."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +8,13 @@ from batpy.core.arrays import Array
 from batpy.engines.exploration.climbing import root_of
 from batpy.engines.optimization import minuit
 from batpy.engines.optimization.ascent import ROUNDING, ascend, differences
-from batpy.engines.optimization.curvature import measure
+from batpy.engines.optimization.curvature import LARGE, Falls, Function, measure
 from batpy.engines.optimization.surface import Surface
 
 _TOLERANCE = 1e-13
-_SETTLED = 1e-7  # gain of a whole round
+_SETTLED, _SETTLED_IF_LARGE = 1e-7, 1e-3  # gain of a whole round
 _MOST_ROUNDS = 6
 _AT_LIMIT = 1e-3  # widths
-_LARGEST_FOR_MINUIT = 30  # it asks for its d^2 / 2 points one at a time
 _LARGEST_FOR_SIMPLEX = 12
 _AGREEMENT = 2e-3
 
@@ -49,21 +47,28 @@ def polish(surface: Surface, start: Array, curvature: Array | None = None) -> Pe
             point = peak.point if peak.smooth else _by_simplex(surface, peak)
             ascent = ascend(surface, point[None], surface.box, peak.curvature, _TOLERANCE, step=1e-4)
             point, height = surface.target.wrap(ascent.points)[0], float(ascent.heights[0])
-            if height - peak.height < _SETTLED * min(1.0, abs(height) + 1e-3) + 100 * ROUNDING * abs(height):
+            enough = _SETTLED * min(1.0, abs(height) + 1e-3) if len(point) <= LARGE else _SETTLED_IF_LARGE
+            if height - peak.height < enough + 100 * ROUNDING * abs(height):
                 return _with_minuit(surface, peak._replace(point=point, height=height, settled=True))
             gain, peak = height - peak.height, _examined(surface, point, height, ascent.curvatures[0])
-        return peak._replace(settled=gain < 1e-3)
+        return peak._replace(settled=gain < _SETTLED_IF_LARGE)
 
 
-def _inside(surface: Surface, point: Array, free: Array) -> Callable[[Array], Array]:
-    """The surface as a function of the `free` parameters alone."""
+def _inside(function: Function, point: Array, free: Array) -> Function:
+    """A function of all parameters as one of the `free` ones, with the others as in `point`."""
 
-    def height(part: Array) -> Array:
+    def restricted(part: Array) -> Array:
         points = np.tile(point, (len(part), 1))
         points[:, free] = part
-        return surface(points)
+        return function(points)
 
-    return surface if free.all() else height
+    return function if free.all() else restricted
+
+
+def _falls(surface: Surface, point: Array, free: Array) -> Falls:
+    useful = free.sum() > LARGE and surface.has_gradient
+    gradient = _inside(lambda points: surface.gradient(points)[:, free], point, free) if useful else None
+    return Falls(_inside(surface, point, free), gradient, point[free])
 
 
 def _examined(surface: Surface, point: Array, height: float, guess: Array) -> Peak:
@@ -79,7 +84,7 @@ def _examined(surface: Surface, point: Array, height: float, guess: Array) -> Pe
     covariance, curvature, unconstrained = np.full((size, size), np.nan), np.diag(widths**-2.0), level.copy()
     if free.any() and smooth:
         block = np.ix_(free, free)
-        found = measure(_inside(surface, point, free), point[free], guess[block], scales[free])
+        found = measure(_falls(surface, point, free), guess[block], scales[free])
         root, smooth = found.root[:, ~found.flat], found.smooth
         covariance[block], curvature[block] = root @ root.T, found.matrix
         unconstrained[free] = found.unconstrained(scales[free])
@@ -113,7 +118,7 @@ def _by_simplex(surface: Surface, peak: Peak) -> Array:
 def _with_minuit(surface: Surface, peak: Peak) -> Peak:
     """Let Migrad and Hesse finish a regular peak. Hesse's one-sided steps fail on a bent ridge, so it is checked."""
     free = np.isfinite(np.diag(peak.covariance))
-    if not (peak.smooth and 0 < free.sum() <= _LARGEST_FOR_MINUIT) or peak.unconstrained.any():
+    if not (peak.smooth and 0 < free.sum() <= LARGE) or peak.unconstrained.any():
         return peak
     block, point = np.ix_(free, free), peak.point.copy()
     root = root_of(peak.covariance[block])

@@ -15,6 +15,7 @@ from batpy.core.target import Improper
 from batpy.engines.exploration.basins import survey
 from batpy.engines.exploration.starts import supported_points
 from batpy.engines.optimization.ascent import ROUNDING, Ascents
+from batpy.engines.optimization.curvature import LARGE
 from batpy.engines.optimization.surface import Surface
 
 _SECONDS = 0.05  # as estimated, for the first round
@@ -86,7 +87,8 @@ def _resume(surface: Surface, ascents: Ascents, rows: Array) -> Array:
 
 def _distinct(surface: Surface, found: Peaks) -> Peaks:
     """Keep the highest of the points on each hill. Two points share a hill if no valley lies between them."""
-    waiting, kept, finds = np.argsort(-found.heights, kind="stable"), [], []
+    waiting, finds = np.argsort(-found.heights, kind="stable"), []
+    kept: list[int] = []
     while len(waiting) and len(kept) < _MOST_PEAKS:
         top, others = waiting[0], waiting[1:]
         offsets = surface.offsets(found.points[others], found.points[top])
@@ -118,6 +120,8 @@ def _without_ridges(surface: Surface, peaks: Peaks) -> Peaks:
 
 
 def _surveyed(surface: Surface, rng: np.random.Generator, hints: Array | None) -> Array:
+    if surface.target.size > LARGE:
+        return np.empty((0, surface.target.size))
     # A posterior that cannot be normalised may still have a mode.
     with contextlib.suppress(Improper):
         found = survey(surface.target, rng, 0.2 * _SECONDS, hints)

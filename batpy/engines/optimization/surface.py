@@ -27,6 +27,15 @@ class Surface:
         log_likelihood, log_prior = self.target.evaluate(self.target.wrap(points))
         return log_likelihood + log_prior if self.with_prior else log_likelihood
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether the model offers the derivatives of its likelihood, and the surface is its posterior."""
+        gradient = self.target.likelihood_gradient
+        return self.with_prior and gradient is not None and gradient.offered
+
+    def gradient(self, points: Array) -> Array:
+        return self.target.gradient(self.target.wrap(points), lambda: 1e-8 * self.box.scales(points))
+
     def at(self, point: Array) -> float:
         return float(self(point[None])[0])
 
