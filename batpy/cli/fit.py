@@ -145,4 +145,4 @@ def _limit_notes(fit: Fit, suggested: dict[str, Any]) -> Iterator[str]:
             draws = fit.posterior[name]
             for limit in limits:
                 if limit not in (0.0, 1.0) and np.mean(np.abs(draws - limit) < 0.2 * draws.std()) > 0.002:
-                    yield f"The posterior of {name} reaches {limit:.4g}, the end of its default range. Set one with -p {name}=LOW:HIGH."
+                    yield f"{name} reaches {limit:.4g}, the end of its default range. Set one with -p {name}=LOW:HIGH."

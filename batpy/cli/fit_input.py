@@ -108,7 +108,7 @@ def _role_and_column(text: str) -> tuple[str, str | int]:
 
 
 def _guessed_roles(table: Table) -> dict[str, str]:
-    """The column for each role: by the header if that names all, or else by position where nothing speaks against it."""
+    """The column for each role: by the header if that names all, or else by position if nothing speaks against it."""
     headers = [name.strip().lower() for name in table.names]
     if set(headers) <= set(_ROLES) and len(set(headers)) == len(headers) and _layout_of(headers) is not None:
         return dict(zip(headers, table.names, strict=True))

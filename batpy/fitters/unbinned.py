@@ -86,17 +86,14 @@ class BCUnbinnedFitter(CurveFitter):
 
     def _likelihood_of(self, function: Function, data: Array, probe: Probe) -> CurveLikelihood:
         (low, high), (open_low, open_high) = self._range, self._open_ends
-        events = np.sort(data[(data >= low) & (data <= high)])
+        events, marks = np.sort(data[(data >= low) & (data <= high)]), np.empty(0)
         if len(events):
             low, high = events[0] if open_low else low, events[-1] if open_high else high
-        marks, events = (
-            events[[0, -1]][list(self._open_ends)] if len(events) else events,
-            events[open_low : len(events) - open_high],
-        )
+            marks, events = events[[0, -1]][[open_low, open_high]], events[open_low : len(events) - open_high]
         if not low < high or not (len(events) or (self._extended and math.isfinite(high - low))):
             raise DataError(
-                f"Too few of the {len(data):,} events lie in the fit range ({low:g}, {high:g}). Give a range=(low, high) "
-                "that holds some, or a finite one with extended=True."
+                f"Too few of the {len(data):,} events lie in the fit range ({low:g}, {high:g}). Give a "
+                "range=(low, high) that holds some, or a finite one with extended=True."
             )
         return _Events(self._curve_of(function), probe, events, Folding(low, high, events), self._extended, marks)
 

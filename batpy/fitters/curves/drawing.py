@@ -4,8 +4,10 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import Bbox, TransformedBbox
 
 from batpy.core.arrays import Array
 from batpy.core.errors import suggests_options
@@ -50,13 +52,13 @@ def plot_fit(
     if view.points is None:
         return _draw_maps(fit, panels(ax, 3, (26, 22)), x_title, y_title, log)
     top, *below = _stacked_axes() if ax is None else panels(ax, min(np.size(ax), 2))
-    _scaled(fit.band(levels=levels, kind=kind), view.scale).plot(ax=top, colours=colours, median=False, legend=False)
-    x, curve = fit.best_curve()
-    top.plot(x, view.scale * curve, color=VERMILION, linewidth=1.3, label="best fit")
-    if view.averaged:
-        _draw_averages(top, view.points, view.expected, np.interp(view.points.x, x, view.scale * curve))
+    curves = _draw_curves(top, fit, fit.band(levels=levels, kind=kind), colours)
     _draw_points(top, view.points)
-    _set_heights(top, view.points, view.expected, view.scale * curve, log)
+    _set_heights(top, view.points, view.expected, log)
+    # A narrow peak may leave the frame, and must not run through the legend on its way.
+    frame = TransformedBbox(Bbox([[0, top.get_ylim()[0]], [1, top.get_ylim()[1]]]), top.get_yaxis_transform())
+    for artist in curves:
+        artist.set_clip_box(frame)
     for residual_axes in below:
         _draw_residuals(residual_axes, view.points.x, view.residuals)
     top.set_xlabel("")
@@ -76,6 +78,17 @@ def _scaled(band: Band, scale: float) -> Band:
     return dataclasses.replace(
         band, **{name: scale * getattr(band, name) for name in ("pieces", "median", "mean", "std")}
     )
+
+
+def _draw_curves(ax: Axes, fit: CurveFit, band: Band, colours: Any) -> list[Artist]:
+    view, before = fit.view, set(ax.get_children())
+    assert view.points is not None
+    _scaled(band, view.scale).plot(ax=ax, colours=colours, median=False, legend=False)
+    x, curve = fit.best_curve() * [[1], [view.scale]]
+    ax.plot(x, curve, color=VERMILION, linewidth=1.3, label="best fit")
+    if view.averaged:
+        _draw_averages(ax, view.points, view.expected, np.interp(view.points.x, x, curve))
+    return [artist for artist in ax.get_children() if artist not in before]
 
 
 def _marker_style(ax: Axes, count: int) -> dict[str, Any]:
@@ -99,7 +112,7 @@ def _draw_averages(ax: Axes, points: Graph, expected: Array, at_centres: Array) 
         ax.hlines(expected, *ends, color=VERMILION, linewidth=2.5, alpha=0.6, label="its bin averages")
 
 
-def _set_heights(ax: Axes, points: Graph, expected: Array, curve: Array, log: bool) -> None:
+def _set_heights(ax: Axes, points: Graph, expected: Array, log: bool) -> None:
     """Keeps the data readable where the curve has a narrow peak or a pole, or falls far below them."""
     heights = np.concatenate([points.y - points.y_down, points.y + points.y_up, expected])
     low, high = ax.get_ylim()
@@ -108,7 +121,7 @@ def _set_heights(ax: Axes, points: Graph, expected: Array, curve: Array, log: bo
         shown = np.concatenate([points.y, points.y + points.y_up])
         shown = shown[shown > 0]
         if len(shown):
-            ax.set_ylim(0.3 * shown.min(), 2 * min(max(shown.max(), curve.max()), 10 * shown.max()))
+            ax.set_ylim(0.3 * shown.min(), min(2 * high, 10 * shown.max()))
     else:
         room = 0.6 * np.ptp(heights)
         ax.set_ylim(max(low, heights.min() - room), min(high, heights.max() + room))

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,12 +16,12 @@ from batpy.core.histogram import Histogram
 from batpy.fitters.curves.likelihood import CurveLikelihood, View
 from batpy.fitters.fit import Fit
 from batpy.results.band import Band, band_from_curves, checked_x
-from batpy.results.levels import SIGMA_LEVELS
+from batpy.results.levels import SIGMA_LEVELS, checked_levels
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 from batpy.results.posterior import Posterior
 
-_GRID_POINTS = 241
+_GRID_POINTS = 161
 _FEWEST_DRAWS, _MOST_DRAWS = 2_000, 20_000
 _MOST_BAND_VALUES = 10**7
 _FINE_GRID_POINTS = 4001
@@ -30,7 +31,7 @@ _FINE_GRID_POINTS = 4001
 class CurveFit(Fit):
     """The fit of a function to `data`. `view` holds the data beside the best fit, with the residuals.
 
-    A file holds no code, so a loaded fit has the best curve and the two kinds of band as they were drawn, in
+    A file holds no code, so a loaded fit has the best curve and the bands across the data as they were saved, in
     `stored_curve` and `stored_bands`, and can make no others.
     """
 
@@ -57,15 +58,16 @@ class CurveFit(Fit):
         `low, high = fit.band(x)` gives the first of the `levels`. `kind` is "central", "smallest" for the band that
         splits where the fit has several solutions, "upper" or "lower".
         """
-        if x is None and kind in self.stored_bands and self.likelihood is None and levels is SIGMA_LEVELS:
-            return self.stored_bands[kind]
+        stored = self.stored_bands.get(kind)
+        if x is None and stored is not None and stored.levels == checked_levels(levels):
+            return stored
         x = self._grid if x is None else checked_x(x)
         draws = int(np.clip(_MOST_BAND_VALUES // len(x), _FEWEST_DRAWS, _MOST_DRAWS))
         return band_from_curves(x, self._shown(x, y, self.posterior.points(draws).T).T, levels, kind)
 
     def best_curve(self) -> Array:
         """`[x, function at the mode]` across the data, as it is drawn."""
-        if self.likelihood is None and self.stored_curve is not None:
+        if self.stored_curve is not None:
             return self.stored_curve
         x = np.union1d(self._grid, np.linspace(*self._grid[[0, -1]], 4 * _GRID_POINTS))
         return np.array([x, self.curve(x)])
@@ -76,13 +78,13 @@ class CurveFit(Fit):
 
         return plot_fit(self, **options)
 
-    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Write posterior, mode, p-value, data, curve and bands in the format that the suffix names."""
-        Fit.save(self._complete, path, **options)
+    def save(self, path: str | os.PathLike[str], bands: Iterable[str] = ("central",), **options: Any) -> None:
+        """Write posterior, mode, p-value, data, best curve and these kinds of band, in the suffix's format."""
+        Fit.save(self._with_curves([bands] if isinstance(bands, str) else bands), path, **options)
 
     def root_objects(self) -> dict[str, Any]:
         """The data as they are drawn, and the best fit, its residuals and its bands."""
-        fit, view = self._complete, self.view
+        view = self.view
         counts, points = view.histogram, view.points
         objects: dict[str, Any] = {} if counts is None else {"histogram": counts}
         if points is None:
@@ -93,17 +95,16 @@ class CurveFit(Fit):
             }
         objects |= {
             "data": points,
-            "best_fit": Graph(*fit.best_curve()),
+            "best_fit": Graph(*self.best_curve()),
             "residuals": Graph(points.x, view.residuals),
         }
-        return objects | {f"{kind}_band": band for kind, band in fit.stored_bands.items()}
+        return objects | {f"{kind}_band": band for kind, band in self.stored_bands.items()}
 
-    @functools.cached_property
-    def _complete(self) -> "CurveFit":
+    def _with_curves(self, kinds: Iterable[str]) -> "CurveFit":
         """With all that needs the function worked out."""
         if self.likelihood is None or self.view.points is None:
             return self
-        bands = {kind: self.band(kind=kind) for kind in ("central", "smallest")}
+        bands = {kind: self.band(kind=kind) for kind in kinds}
         return dataclasses.replace(self, stored_curve=self.best_curve(), stored_bands=bands)
 
     @functools.cached_property
@@ -117,7 +118,8 @@ class CurveFit(Fit):
         return np.unique(np.interp(np.linspace(0, length[-1], _GRID_POINTS), length, fine))
 
     def _shown(self, x: Any, y: Any, columns: Array) -> Array:
-        if self.likelihood is None:
+        likelihood = self.likelihood
+        if likelihood is None:
             raise ModelError(
                 "A loaded fit does not hold the function. band() without arguments gives the stored band, and "
                 "posterior.band(lambda x, params: f(x, *params), x) makes a new one."
@@ -125,14 +127,10 @@ class CurveFit(Fit):
         if (y is None) == (self.view.points is None):
             raise ModelError("Give y as well for a fit in two dimensions, and only then; levels= must be named.")
         places = np.broadcast_arrays(*(checked_x(np.ravel(part)) for part in (x, y) if part is not None))
-        if not np.allclose(self._expected_now(), self.view.expected, rtol=1e-6, atol=0):
+        if not np.allclose(likelihood.view(self.mode.values.array).expected, self.view.expected, rtol=1e-6, atol=0):
             raise ModelError(
                 "The fit function gives other values than it did in the fit, because a variable that it uses has "
                 "changed since. Bind such values with a default argument or functools.partial, or fit again."
             )
         with np.errstate(all="ignore"):
-            return self.likelihood.shown(np.array(places)[..., None], columns)
-
-    def _expected_now(self) -> Array:
-        assert self.likelihood is not None
-        return self.likelihood.view(self.mode.values.array).expected
+            return likelihood.shown(np.array(places)[..., None], columns)
