@@ -54,6 +54,7 @@ class AutoEvaluator:
         self._audit = Audit(plain)
         self._points: Counter[str] = Counter()
         self._refusals: dict[str, str] = {}
+        self._pieces: dict[str, int | None] = {}
         self._savings = dict.fromkeys(_COMPILE_SECONDS, 0.0)
         self.watch: Callable[[], None] = lambda: None  # called now and then while points are evaluated
 
@@ -89,7 +90,10 @@ class AutoEvaluator:
         if not count:
             return np.empty(0)
         with np.errstate(all="ignore"):
-            method = self._cheapest(count, self._cheapest(count).seconds(count))
+            method = self._cheapest(count)
+            seconds = method.seconds(count)
+            if self._compile_if_repaid(JAX if self.catalogue.suits_jax() else NUMBA, count, seconds):
+                return self(points)
             try:
                 values = self._run(method, columns)
             except Unsupported as refusal:
@@ -97,8 +101,9 @@ class AutoEvaluator:
                 return self(points)
             if method is not self._plain:
                 values, mended = self._audit.mend(columns, values)
-                self._points.update({PLAIN: mended, method.name: -mended})
-                self._spot_check(method, columns, values, count)
+                if mended:
+                    self._points.update({PLAIN: mended, method.name: -mended})
+                self._spot_check(method, columns, values, seconds)
         return values
 
     def pointwise(self, calls: int) -> tuple[Callable[[Array], float], bool]:
@@ -127,7 +132,7 @@ class AutoEvaluator:
             if self._audit.mend(columns, values)[1]:
                 self._drop(method, "it fails at points where plain Python does not")
                 raise Mismatch
-            self._spot_check(method, columns, values, calls)
+            self._spot_check(method, columns, values, method.seconds(calls))
 
     def state(self) -> dict[str, Any]:
         """All that later choices depend on, as plain data."""
@@ -172,21 +177,17 @@ class AutoEvaluator:
             logger.warning("%s is not run on workers, because %s.", self._plain.role, self._refusals["workers"])
         return Spreader(self.catalogue, Workers() if self.catalogue.random else self._workers)
 
-    def _cheapest(self, count: int, seconds_so_far: float = 0.0) -> Method:
-        """The method for `count` points. Given their `seconds_so_far`, it first considers compiling."""
-        methods = self._methods
-        if seconds_so_far:
-            self._compile_if_repaid(JAX if self.catalogue.suits_jax() else NUMBA, count, seconds_so_far)
+    def _cheapest(self, count: int) -> Method:
         if self._choice != "auto":
-            return list(methods.values())[-1]
-        return min(methods.values(), key=lambda method: method.seconds(count))
+            return list(self._methods.values())[-1]
+        return min(self._methods.values(), key=lambda method: method.seconds(count))
 
-    def _compile_if_repaid(self, name: str, count: int, seconds: float) -> None:
-        """Compile once the time that this would have saved, on these points too, matches its price."""
-        if self._choice == "auto" and name not in self._methods and name not in self._refusals:
-            self._savings[name] += max(0.0, seconds - count * self.catalogue.compiled_seconds(name))
-            if self._savings[name] >= _COMPILE_SECONDS[name]:
-                self._admit(name, self._methods)
+    def _compile_if_repaid(self, name: str, count: int, seconds: float) -> bool:
+        """Compile once the time that this would have saved, on `count` points that take `seconds` too, is its price."""
+        if self._choice != "auto" or name in self._methods or name in self._refusals:
+            return False
+        self._savings[name] += max(0.0, seconds - count * self.catalogue.compiled_seconds(name))
+        return self._savings[name] >= _COMPILE_SECONDS[name] and self._admit(name, self._methods)
 
     def _admit(self, name: str, methods: dict[str, Method]) -> bool:
         columns = self.catalogue.columns
@@ -195,14 +196,14 @@ class AutoEvaluator:
                 method = self.catalogue.method(name)
                 values, _ = self._audit.mend(columns, method(columns))
                 self._audit.compare(columns, values[:FIRST_CHECKS], self.catalogue.expected)
-                methods[name] = method
+                methods[name], self._pieces[name] = method, self._piece(method)
         except Unsupported as refusal:
             self._refusals[name] = str(refusal)
         return name in methods
 
     def _run(self, method: Method, columns: Array) -> Array:
         parts, before = [], self._plain.calls
-        for part in self._spreader(method.name, columns, self._piece(method)):
+        for part in self._spreader(method.name, columns, self._pieces.get(method.name)):
             parts.append(part)
             self._points[method.name] += len(part)
             if method is self._plain:  # a worker's calls count too
@@ -212,15 +213,15 @@ class AutoEvaluator:
 
     def _piece(self, method: Method) -> int | None:
         """The most points that the method gets at once; None if it treats each by itself."""
-        if method.name in (PLAIN, NUMBA):
+        if method.name == NUMBA:
             return None
         known = self.catalogue.counted or self._stated_seconds
         most = 16 * LARGE_BATCH if method.name != OWN_BATCH else LARGE_BATCH if known else _UNCOUNTED_PIECE
         return int(min(max(_PIECE_SECONDS * LARGE_BATCH / method.seconds(LARGE_BATCH), 16), most))
 
-    def _spot_check(self, method: Method, columns: Array, values: Array, count: int) -> None:
+    def _spot_check(self, method: Method, columns: Array, values: Array, seconds: float) -> None:
         try:
-            self._audit.spot_check(columns, values, method.seconds(count))
+            self._audit.spot_check(columns, values, seconds)
         except Unsupported as refusal:
             self._drop(method, str(refusal))
             logger.warning("Starting again without %s, because %s.", method.name, refusal)

@@ -92,8 +92,7 @@ class Catalogue:
         work = self.work
         if name == JAX:
             return 2e-6 + work.seconds_in_arrays * (0.5 if work.widest_array >= _LARGE_DATA else 1.0)
-        # numba's loops call exp and log one value at a time, where NumPy's use vector instructions.
-        return 5e-8 + 1e-9 * work.lines + 3e-8 * work.array_operations + 2.5 * work.seconds_in_arrays
+        return 5e-8 + 1e-9 * work.lines + 3e-8 * work.array_operations + 1.2 * work.seconds_in_arrays
 
     def suits_jax(self) -> bool:
         """Whether the function works on arrays so long that JAX would beat NumPy."""

@@ -13,7 +13,7 @@ from batpy.engines.sampling.gradient.launch import gradient_cost, hamiltonian_st
 from batpy.engines.sampling.kernel import Start
 from batpy.engines.sampling.learned.launch import independence_start, local_start
 from batpy.engines.sampling.learned.learning import Learner
-from batpy.engines.sampling.learned.pre_run import learn_proposal
+from batpy.engines.sampling.learned.pre_run import first_look, refine
 
 METHODS = ("auto", "hamiltonian")
 
@@ -23,6 +23,7 @@ _SHORT_SURVEY, _SHORTER_THAN_COMPILING = 0.3, 2.0  # seconds
 _CHEAP_GRADIENT = 2e-4  # seconds
 _FEW_CALLS = 10  # the price of a gradient that does not come from differences
 _HINTS = 12
+_HOPELESS_TIME = 30.0  # proposals for one effective draw, at the first trial
 
 
 def pre_run(
@@ -32,10 +33,14 @@ def pre_run(
     with np.errstate(all="ignore"):
         if method == "hamiltonian" or _too_large_to_learn(target):
             return hamiltonian_start(target, rng, planned_ess, chains, hints)
-        learner, trial, rounds = learn_proposal(target, rng, planned_ess, hints)
+        learner, trial, found = first_look(target, rng, planned_ess, hints)
+        hopeless = target.size > _MANY and trial.time > _HOPELESS_TIME
+        if hopeless and (start := _gradient_start(learner, chains)):
+            return start
+        trial, rounds = refine(learner, trial, found)
         return (
             independence_start(learner, trial, rounds, chains)
-            or _gradient_start(learner, chains)
+            or (None if hopeless else _gradient_start(learner, chains))
             or local_start(learner, trial, rounds, chains)
         )
 

@@ -25,7 +25,7 @@ class Spreader:
     """Calls `run` here or on `workers`, whichever is faster."""
 
     def __init__(self, run: Run, workers: Workers) -> None:
-        self._task, self._workers = functools.partial(_timed, run), workers
+        self._run, self._task, self._workers = run, functools.partial(_timed, run), workers
         self._seconds_per_point: dict[str, float] = {}
 
     def __call__(self, method: str, columns: Array, together: int | None) -> Iterator[Array]:
@@ -35,6 +35,9 @@ class Spreader:
         workers there are. With None, each point stands alone.
         """
         count = columns.shape[1]
+        if together is not None and count <= together and not self._workers.remote:
+            yield self._run(method, np.ascontiguousarray(columns))
+            return
         if method not in self._seconds_per_point and together is None and count > 1:
             yield from self(method, columns[:, :1], None)
             columns, count = columns[:, 1:], count - 1

@@ -25,7 +25,7 @@ _QUARTER_TURN = 1.6  # the time after which a unit Gaussian has forgotten its st
 _MOST_LEAPFROGS = 64
 _SETTLING_LEAPFROGS = 5
 _MOST_SETTLING = 12
-_SHORT_TIME = 3.0  # iterations for one effective draw
+_BEST_TIME, _SHORT_TIME = 2.0, 3.0  # iterations for one effective draw
 _MOST_WALLED = 0.35  # of the trajectories
 
 
@@ -72,15 +72,17 @@ class WarmUp:
     def tune(self, most_windows: int) -> Window:
         """Run until the slowest parameter moves freely under a metric that rests on enough draws."""
         enough = int(np.clip(4 * min(self.target.size, MOST_DENSE) / len(self.steps), 20, 100))
+        time = math.inf
         for number in range(most_windows):
             window, known = self.run(int(max(enough, 20 * 1.15**number)), settling=False), self.hierarchy
             lost = window.negligible() & (~window.moving() | (number > 2))
             self.retune(window, dense=True, rechart=True)
             self._replace(lost)
-            time = window.times()[~self._hubs if known else ...].max()
-            self._retime(window, time)
+            before, time = time, window.times()[~self._hubs if known else ...].max()
+            improving = time < 0.5 * before and time > _BEST_TIME  # the metric is still being learned
+            self._retime(window, time > _SHORT_TIME and not improving)
             steady = not (lost.any() or window.drifts()) and (known is None) == (self.hierarchy is None)
-            if steady and time < _SHORT_TIME * (1 + number / 2) and number >= (2 if known else 1):
+            if steady and not improving and time < _SHORT_TIME * max(1, number / 2) and number >= (2 if known else 1):
                 break
         return self.run(15, settling=False)
 
@@ -115,12 +117,12 @@ class WarmUp:
             return 1.5 * (chances[len(chances) // 3 :].mean() - _WANTED_ACCEPTANCE)
         return 1.5 * (chances.mean() - _WANTED_ACCEPTANCE - 2 * move.diverged.mean())
 
-    def _retime(self, window: Window, time: float) -> None:
+    def _retime(self, window: Window, slow: bool) -> None:
         """Lengthen the trajectories while the slowest parameter's travel grows faster than their cost."""
         half, whole = window.mobility()
         if window.walled > _MOST_WALLED:
             self.duration *= max(0.3, 1 + _MOST_WALLED - 1.3 * window.walled)
-        elif time > _SHORT_TIME and whole > 2.3 * half:
+        elif slow and whole > 2.3 * half:
             self.duration = min(1.6 * self.duration, _MOST_LEAPFROGS * self.steps[0])
         elif (whole > 0.85 or whole < 1.6 * half) and self.duration > _QUARTER_TURN:
             self.duration = max(self.duration / 1.4, _QUARTER_TURN)

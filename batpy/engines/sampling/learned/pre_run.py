@@ -29,15 +29,6 @@ _AGREEING_R = 1.1
 _AGREEING_EVIDENCES = 1.0  # standard deviation of their logarithms
 
 
-def pre_run(
-    target: Target, rng: np.random.Generator, planned_ess: float, chains: int | None, hints: Array | None
-) -> Start:
-    """A kernel for about `planned_ess` effective draws. Without `chains`, local moves take as many as suits them."""
-    with np.errstate(all="ignore"):
-        learner, trial, rounds = learn_proposal(target, rng, planned_ess, hints)
-        return independence_start(learner, trial, rounds, chains) or local_start(learner, trial, rounds, chains)
-
-
 def learn_proposal(
     target: Target, rng: np.random.Generator, planned_ess: float, hints: Array | None = None
 ) -> tuple[Learner, Trial, Rounds]:
