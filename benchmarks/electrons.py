@@ -59,7 +59,7 @@ def simulate(count: int, seed: int, displaced: float = 2.0, pairs: int = 1) -> D
     errors[..., 4] *= np.abs(tracks[..., 4])
     widths, shifts = errors[:, :, None] * _WIDENINGS, errors[:, :, None] * _SHIFTS * np.sign(tracks[..., 4:, None])
     chosen = rng.choice(3, (*tracks.shape[:2], 1, 1), p=WEIGHTS)
-    noise = rng.standard_normal(chosen.shape[:3] + (5,)) @ np.linalg.cholesky(_CORRELATION).T
+    noise = rng.standard_normal((*chosen.shape[:3], 5)) @ np.linalg.cholesky(_CORRELATION).T
     offsets = np.take_along_axis(shifts + widths * noise, chosen, axis=2)
     covariances = _CORRELATION * widths[..., None] * widths[..., None, :]
     return Decays(vertices, tracks, tracks[:, :, None] - offsets + shifts, covariances)

@@ -143,11 +143,15 @@ def quoted(name: str) -> str:
 def from_text(text: str, variables: Collection[str]) -> list[Constraint]:
     """The constraints of an equation, an inequality or a chain of them."""
     relation = formula.parse_relation(text, variables)
-    shown = text.strip() if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
+    return from_relation(relation, text.strip() if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
+
+
+def from_relation(relation: formula.Comparison, text: str) -> list[Constraint]:
+    """The constraints of a parsed relation, which `text` names in messages."""
     constraints = []
     for symbol, (left, right) in zip(relation.operators, itertools.pairwise(relation.sides), strict=True):
         tree = Sum((right,), (left,)) if symbol.startswith("<") else Sum((left,), (right,))
-        constraints.append(Constraint(Formula(shown, tree), symbol == "="))
+        constraints.append(Constraint(Formula(text, tree), symbol == "="))
     return constraints
 
 

@@ -25,6 +25,7 @@ from batpy.reconciliation.sampling.target import ConstrainedTarget, FreeModel, L
 from batpy.reconciliation.solving.analysis import Analysis, analyse
 from batpy.reconciliation.solving.feasibility import implied_limits
 from batpy.reconciliation.solving.observability import UNOBSERVABLE
+from batpy.reconciliation.solving.properness import check_falls_off
 from batpy.reconciliation.solving.system import listed
 from batpy.reconciliation.statement import Statement
 from batpy.results.posterior import Posterior
@@ -38,6 +39,7 @@ def analyse_for_fit(model: Statement) -> Analysis:
         if depth_of(model, hook) <= type(model).__mro__.index(Statement):
             raise ModelError(f"A constrained fit cannot use {hook}. State that factor as a measurement instead.")
     analysis = analyse(model)
+    check_falls_off(analysis.system, analysis.labels, analysis.anchors[:, 0])
     if not len(analysis.reduction.free):
         point = describe_point(analysis.system.names[:_MOST_HINTS], analysis.anchors[:_MOST_HINTS, 0])
         raise ModelError(f"The constraints leave nothing to vary: they demand {point}. Remove an equation.")

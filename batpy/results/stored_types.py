@@ -7,6 +7,7 @@ class never change their meaning, and a new field needs a default.
 STORED_TYPES = {
     "Axis": "core.histogram:Axis",
     "AxisTraits": "core.histogram:Traits",
+    "BalancedFlows": "reconciliation.flows.result:BalancedFlows",
     "Band": "results.band:Band",
     "ChannelFit": "fitters.templates.result:ChannelFit",
     "Comparison": "results.comparison:Comparison",
@@ -16,6 +17,8 @@ STORED_TYPES = {
     "EventFits": "reconciliation.events.result:EventFits",
     "Evidence": "results.evidence:Evidence",
     "FitView": "fitters.curves.likelihood:View",
+    "FlowLayout": "reconciliation.flows.network:FlowLayout",
+    "FlowLink": "reconciliation.flows.network:FlowLink",
     "GaussianApproximation": "reconciliation.judging.gaussian:GaussianApproximation",
     "Graph": "core.graph:Graph",
     "GrossErrors": "reconciliation.judging.gross_errors:GrossErrors",

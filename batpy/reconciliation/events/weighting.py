@@ -43,7 +43,7 @@ class Weighted(NamedTuple):
 
 
 class Strata(NamedTuple):
-    """Combinations `[event, stratum, block]` of components, their fits in one flat row, and the log of their factors."""
+    """Combinations `[event, stratum, block]` of components, their fits in one row, and their log factors."""
 
     components: Array
     fits: Fits
@@ -60,8 +60,7 @@ class Batch:
         self._columns = [np.array([system.names.index(name) for name in block.names]) for block in blocks]
         replaced = np.concatenate(self._columns)
         self._rest = system.changed(density=system.density.without(replaced))
-        status = [analysis.status[name] for name in system.names]
-        self._means, self._precision, _ = stand_ins(system, status, analysis.anchors[:, 0])
+        self._means, self._precision, _ = stand_ins(system, analysis.labels, analysis.anchors[:, 0])
         self._precision[replaced] = self._precision[:, replaced] = 0.0
         self._precisions = [np.linalg.inv(block.covariances) for block in self._blocks]
         self._log_heights = [0.5 * np.linalg.slogdet(each / (2 * math.pi))[1] for each in self._precisions]

@@ -5,9 +5,8 @@ surface. Densities refer to the delta functions of the equations.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -68,12 +67,14 @@ def unit_cloud(size: int) -> Mixture:
 class Atlas(Frozen):
     """Charts with `centres[chart, free]`. The last `curves` columns of each of `frames` are normals.
 
-    The other columns span the tangent plane, each one standard deviation long.
+    The other columns span the tangent plane, each one standard deviation long. `reaches` says how far, in normals,
+    the surface is from that plane where the chart is meant to serve.
     """
 
     weights: Array
     centres: Array
     frames: Array
+    reaches: Array
     curves: int
 
     @functools.cached_property
@@ -113,7 +114,7 @@ class Atlas(Frozen):
             planar = unit_cloud(split).log_density(np.hstack(local[:, :split])).reshape(planar.shape)
         planar += (np.log(self.weights) - log_volumes(self.frames))[:, None]
         # A chart far across the surface must not crowd out the ones nearby.
-        nearness = planar - 2 * np.log1p((local[:, split:] ** 2).sum(axis=1))
+        nearness = planar - 2 * np.log1p((local[:, split:] ** 2).sum(axis=1) / self.reaches[:, None] ** 2)
         charts, points = np.nonzero(nearness > nearness.max(axis=0) - _NEGLIGIBLE)
         reached, log_slopes = project(
             residuals, self._planar(charts, local[charts, :split, points].T), self.frames[charts, :, split:]
@@ -126,36 +127,41 @@ class Atlas(Frozen):
         return terms
 
 
-class Cloud(NamedTuple):
-    """Points `y[free, point]` of the surface. A move of one unit is `root @` a unit vector."""
+def joined(atlases: Sequence[Atlas]) -> Atlas:
+    """All their charts, with equal weights."""
+    centres, frames, reaches = (
+        np.concatenate([getattr(each, part) for each in atlases]) for part in ("centres", "frames", "reaches")
+    )
+    return Atlas(np.full(len(centres), 1 / len(centres)), centres, frames, reaches, atlases[0].curves)
 
-    y: Array
-    root: Array
+
+def fit_chart(residuals: Residuals, y: Array, root: Array) -> Atlas | None:
+    """One chart for the points `y`, or None if the surface has no tangent plane there.
+
+    `root` is a root of their prior covariance, and says what is perpendicular.
+    """
+    mean, size = y.mean(axis=1, keepdims=True), len(y)
+    offsets = np.linalg.solve(root, y - mean)
+    middle = y[:, [(offsets**2).sum(axis=0).argmin()]]
+    derivatives = slopes(residuals, middle, root[None])[1][0]
+    if not np.isfinite(derivatives).all():
+        return None
+    curves = len(derivatives)
+    normals, tangents = np.split(np.linalg.qr(derivatives.T, "complete")[0], [curves], axis=1)
+    centre = project(residuals, mean, (root @ normals)[None])[0]
+    spread = tangents.T @ offsets @ offsets.T @ tangents / y.shape[1]
+    # Few points in many dimensions leave directions empty, so some of the mean variance goes into all.
+    floor = max(np.trace(spread) / max(size - curves, 1), 1e-12) * min(1.0, size / y.shape[1])
+    axes = _WIDENING * tangents @ np.linalg.cholesky(spread + floor * np.eye(size - curves))
+    reach = 3 * np.linalg.norm(normals.T @ offsets) / np.sqrt(y.shape[1]) + 10 * SAME_POINT
+    centres = (centre if np.isfinite(centre).all() else middle).T
+    return Atlas(np.ones(1), centres, (root @ np.hstack([axes, normals]))[None], np.array([reach]), curves)
 
 
-def fit_atlas(residuals: Residuals, cloud: Cloud, count: int, rng: np.random.Generator) -> Atlas | None:
-    """Charts of equal weight for up to `count` clusters of the cloud, or None if none has a tangent plane."""
-    white = np.linalg.solve(cloud.root, cloud.y)
-    labels, size = _clusters(white, count, rng), len(white)
-    centres, frames = [], []
-    for members in (labels == label for label in np.unique(labels)):
-        own = white[:, members]
-        offsets = own - own.mean(axis=1, keepdims=True)
-        middle = cloud.y[:, members][:, [(offsets**2).sum(axis=0).argmin()]]
-        derivatives = slopes(residuals, middle, cloud.root[None])[1][0]
-        if not np.isfinite(derivatives).all():
-            continue
-        curves = len(derivatives)
-        normals, tangents = np.split(np.linalg.qr(derivatives.T, "complete")[0], [curves], axis=1)
-        centre = project(residuals, cloud.root @ own.mean(axis=1, keepdims=True), (cloud.root @ normals)[None])[0]
-        planar = tangents.T @ offsets
-        spread = planar @ planar.T / own.shape[1]
-        # Few points in many dimensions leave directions empty, so some of the mean variance goes into all.
-        floor = max(np.trace(spread) / max(size - curves, 1), 1e-6) * min(1.0, size / own.shape[1])
-        root = np.linalg.cholesky(spread + floor * np.eye(size - curves))
-        centres.append((centre if np.isfinite(centre).all() else middle)[:, 0])
-        frames.append(cloud.root @ np.hstack([_WIDENING * tangents @ root, normals]))
-    return Atlas(np.full(len(frames), 1 / len(frames)), np.array(centres), np.array(frames), curves) if frames else None
+def fit_clusters(residuals: Residuals, y: Array, root: Array, count: int, rng: np.random.Generator) -> list[Atlas]:
+    """A chart for each of up to `count` clusters of the points."""
+    labels = _clusters(np.linalg.solve(root, y), count, rng)
+    return [chart for label in np.unique(labels) if (chart := fit_chart(residuals, y[:, labels == label], root))]
 
 
 def _clusters(points: Array, count: int, rng: np.random.Generator) -> Array:

@@ -16,7 +16,16 @@ from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, Kernel, Start
-from batpy.reconciliation.sampling.atlas import SAME_POINT, Atlas, Cloud, fit_atlas, log_volumes, project, slopes
+from batpy.reconciliation.sampling.atlas import (
+    SAME_POINT,
+    Atlas,
+    fit_chart,
+    fit_clusters,
+    joined,
+    log_volumes,
+    project,
+    slopes,
+)
 from batpy.reconciliation.sampling.target import block_of, constrained, course, lifted, log_density
 from batpy.reconciliation.solving.analysis import Analysis
 from batpy.reconciliation.solving.reduction import widths_of
@@ -28,7 +37,8 @@ _WALKERS = 192
 _CHAINS = 96
 _WANTED_ACCEPTANCE = 0.35
 _HOPELESS = 25.0  # below the best log density
-_CHART_COUNTS = (1, 2, 4, 8, 16, 32, 64)
+_CHART_COUNTS = (1, 2, 4, 8, 16, 32)
+_MOST_ADDED_CHARTS = 96
 _TRIAL_DRAWS = 2000
 _GOOD_TIME = 1.8
 _MOST_JUMPS = 8
@@ -137,7 +147,7 @@ def pre_run(analysis: Analysis, rng: np.random.Generator, chains: int | None) ->
     """Walk from all anchors, fit charts to where the walkers went, and burn in with jumps among those."""
     with np.errstate(all="ignore"):
         walk, trace = _explore(analysis, rng)
-        atlas, time = _best_atlas(analysis, Cloud(trace.reshape(len(trace), -1), walk.root), rng)
+        atlas, time = _best_atlas(analysis, trace, walk.root, rng)
         kernel = Manifold(atlas, walk.root, walk.length, int(np.clip(1.5 * time, 2, _MOST_JUMPS)), 1)
         chains = chains or _CHAINS
         # The walkers of all branches take part, so that a branch which the jumps cannot weigh shows in R.
@@ -192,29 +202,45 @@ def metric(analysis: Analysis) -> Array:
     return along @ np.linalg.inv(np.linalg.cholesky(precision)).T
 
 
-def _best_atlas(analysis: Analysis, cloud: Cloud, rng: np.random.Generator) -> tuple[Atlas, float]:
-    """Of atlases with ever more charts, the one that covers the cloud best, and its proposals for one draw."""
-    best, lowest, best_time = None, math.inf, math.inf
-    probes = cloud.y[:, rng.integers(cloud.y.shape[1], size=_TRIAL_DRAWS // 4)]
+def _best_atlas(analysis: Analysis, trace: Array, root: Array, rng: np.random.Generator) -> tuple[Atlas, float]:
+    """Of atlases with ever more clusters, the one that serves best, and its proposals for one effective draw."""
+    tried: list[tuple[float, float, Atlas]] = []
+    residuals, probes = analysis.reduction.residuals, trace[..., [0, -1]].reshape(len(trace), -1)
     for count in _CHART_COUNTS:
-        if (atlas := fit_atlas(analysis.reduction.residuals, cloud, count, rng)) is None:
+        charts = fit_clusters(residuals, trace.reshape(len(trace), -1), root, count, rng)
+        if not charts:
             continue
+        atlas = joined(charts + _for_other_branches(analysis, joined(charts), trace, root))
         _, log_weights, shares = propose(analysis, atlas, rng, _TRIAL_DRAWS)
         if np.isfinite(log_weights).any():
             weights = np.nansum(np.exp(shares + log_weights - log_sum(log_weights)), axis=1)
             atlas = dataclasses.replace(atlas, weights=0.85 * weights / weights.sum() + 0.15 * atlas.weights)
             log_weights = propose(analysis, atlas, rng, _TRIAL_DRAWS)[1]
-        time = independence_time(log_weights)
-        missed = np.mean(log_weights_at(analysis, atlas, probes) > log_sum(log_weights) - math.log(_TRIAL_DRAWS) + 4)
-        if best is None or (cost := time * (1 + 200 * missed)) < 0.9 * lowest:
-            best, lowest, best_time = atlas, time * (1 + 200 * missed), time
-        elif cost > 2 * lowest and lowest < 10:
+        time, heavy = independence_time(log_weights), log_sum(log_weights) - math.log(_TRIAL_DRAWS) + 4
+        missed = np.mean(log_weights_at(analysis, atlas, probes) > heavy)
+        tried.append((time * (1 + 200 * missed) * (1 + len(atlas.weights) / 24), time, atlas))
+        lowest = min(cost for cost, _, _ in tried)
+        if lowest < _GOOD_TIME or (tried[-1][0] > 1.5 * lowest and lowest < 20):
             break
-        if lowest < _GOOD_TIME:
-            break
-    if best is None:
+    if not tried:
         raise _singular(analysis)
-    return best, best_time
+    _, time, atlas = min(tried, key=lambda each: each[0])
+    return atlas, time
+
+
+def _for_other_branches(analysis: Analysis, atlas: Atlas, trace: Array, root: Array) -> list[Atlas]:
+    """Charts for the walkers that the atlas does not reach, the most probable first. Clusters can span branches."""
+    residuals, last, charts = analysis.reduction.residuals, trace[..., -1], []
+    waiting = np.argsort(-log_density(analysis.system, analysis.reduction, last))
+    while len(charts) < _MOST_ADDED_CHARTS:
+        if not len(waiting := waiting[(atlas.log_terms(residuals, last[:, waiting]) == -np.inf).all(axis=0)]):
+            break
+        if chart := fit_chart(residuals, trace[:, waiting[0]], root):
+            reached = waiting[(chart.log_terms(residuals, last[:, waiting]) > -np.inf)[0]]
+            pooled = trace[:, np.union1d(reached, waiting[:1])].reshape(len(trace), -1)
+            charts.append(atlas := fit_chart(residuals, pooled, root) or chart)
+        waiting = waiting[1:]
+    return charts
 
 
 def _singular(analysis: Analysis) -> ModelError:

@@ -34,6 +34,11 @@ class Analysis:
     dropped: tuple[str, ...]
     derived: dict[str, Curve]
 
+    @property
+    def labels(self) -> list[str]:
+        """The status of each of the system's variables."""
+        return [self.status[name] for name in self.system.names]
+
     @functools.cached_property
     def reduction(self) -> Reduction:
         return reduce(self.system, self.anchors, stream(0, 1), preference_of(self.system))
@@ -41,7 +46,7 @@ class Analysis:
     @functools.cached_property
     def classical(self) -> ClassicalFit | None:
         """The weighted least-squares fit, or None if it does not converge."""
-        return classical_fit(self.system, self.anchors, [self.status[name] for name in self.system.names])
+        return classical_fit(self.system, self.anchors, self.labels)
 
     def derive(self, x: Array) -> dict[str, Array]:
         """The derived quantities at `x`."""

@@ -138,8 +138,8 @@ def _failure(system: System, x: Array, misses: Array) -> Infeasible:
     names = [name for curve in system.curves + system.walls if curve.text in unmet for name in curve.names]
     return Infeasible(
         f"The problem seems infeasible or contradictory: none of {2 * x.shape[1]} searches found values within the "
-        f"supports{' of ' * bool(names)}{listed(names)} that keep {listed(unmet)}. Check these constraints, widen the "
-        "densities, or give unobserved variables limits near their values.",
+        f"supports{' of ' * bool(names)}{listed(names)} that keep {listed(unmet)}.",
+        "Check these constraints, widen the densities, or give unobserved variables limits near their values.",
         list(dict.fromkeys(names)),
     )
 

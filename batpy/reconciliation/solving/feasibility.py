@@ -18,9 +18,9 @@ _PASSES = 6
 class Infeasible(ModelError):
     """No values keep all limits and constraints. `names` are the variables involved, and `gap` is what is missing."""
 
-    def __init__(self, message: str, names: Sequence[str] = (), gap: float = np.nan) -> None:
-        super().__init__(message)
-        self.names, self.gap = tuple(names), gap
+    def __init__(self, finding: str, remedy: str = "", names: Sequence[str] = (), gap: float = np.nan) -> None:
+        super().__init__(f"{finding} {remedy}".strip())
+        self.finding, self.names, self.gap = finding, tuple(names), gap
 
 
 def narrowed_scales(widths: Array, matrix: Array) -> Array:
@@ -151,8 +151,8 @@ def _conflict(system: System, walls: Linear, equations: Linear, gap: float) -> I
     together = f" together with {listed(equations.texts)}" if len(equations) else ""
     return Infeasible(
         f"The problem is infeasible: the supports of {listed(names)} are disjoint, with a gap of {gap:.6g}. No values "
-        f"keep {listed(walls.texts)}{together}. Widen or remove one of these, or call allow_outliers(); "
-        "gross_errors() shows which measurement is most in doubt.",
+        f"keep {listed(walls.texts)}{together}.",
+        "Widen or remove one of these, or call allow_outliers(); gross_errors() shows which measurement is most in doubt.",
         names,
         gap,
     )

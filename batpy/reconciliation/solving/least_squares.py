@@ -8,7 +8,6 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.reconciliation.solving.system import System
 
-_MOST_STEPS = 60
 _FULL_STEPS = 8
 
 
@@ -35,7 +34,9 @@ def solve_each(matrices: Array, right: Array) -> Array:
         return np.where(singular, np.nan, np.linalg.solve(np.where(singular, np.eye(right.shape[1]), matrices), right))
 
 
-def least_squares(system: System, means: Array, precisions: Array, starts: Array, tolerance: float = 1e-7) -> Fits:
+def least_squares(
+    system: System, means: Array, precisions: Array, starts: Array, tolerance: float = 1e-7, most_steps: int = 60
+) -> Fits:
     """Minimise each chi-square from `starts[fit, variable]`, by repeated linearisation. Limits are ignored.
 
     `means` is `[fit, variable]` and `precisions` is `[fit, variable, variable]`, with zeros for what is not measured.
@@ -47,7 +48,7 @@ def least_squares(system: System, means: Array, precisions: Array, starts: Array
     matrices, log_norms = np.zeros((len(x), order, order)), np.zeros(len(x))
     matrices[:, :size, :size] = weights = precisions * scales * scales[:, None]
     with np.errstate(all="ignore"):
-        for turn in range(_MOST_STEPS):
+        for turn in range(most_steps):
             points = np.ascontiguousarray(x[active].T)
             jacobian = system.jacobian(points) * scales
             norms = np.sqrt(np.einsum("fev,fev->fe", jacobian, jacobian))

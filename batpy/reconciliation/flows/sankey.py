@@ -1,0 +1,114 @@
+"""Sankey diagrams of reconciled flows."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch, PathPatch, Rectangle
+from matplotlib.path import Path
+
+from batpy.core.errors import ModelError, check_choice
+from batpy.core.formatting import with_error
+from batpy.plotting import labels
+from batpy.plotting.canvas import figure_of, legend_for_panels, panels
+from batpy.plotting.colours import BLUE, GREEN, GREY, VERMILION
+from batpy.reconciliation.flows.network import FlowLink
+from batpy.reconciliation.flows.placing import Placing, place
+from batpy.reconciliation.solving.observability import FROM_PRIOR, OBSERVABLE, UNOBSERVABLE
+
+if TYPE_CHECKING:
+    from batpy.reconciliation.flows.result import BalancedFlows
+
+MOST_PANELS = 12
+_MOST_LABELS = 60
+_NODE_WIDTH = 0.014
+_THINNEST = 0.002
+_COLOURS = {"measured": BLUE, "computed": GREEN, "suspect": VERMILION, "unobservable, not to scale": GREY}
+
+
+def plot_sankey(result: "BalancedFlows", material: Any, period: Any, ax: Any) -> Figure:
+    """One panel for each material and period. A flow's width is its posterior mean."""
+    links = result.layout.links
+    for role, wanted in (("material", material), ("period", period)):
+        if wanted is not None:
+            check_choice(role, str(wanted), dict.fromkeys(getattr(link, role) for link in links))
+            links = tuple(link for link in links if getattr(link, role) == str(wanted))
+    scopes = list(dict.fromkeys((link.material, link.period) for link in links))
+    if not 0 < len(scopes) <= MOST_PANELS:
+        raise ModelError(f"A figure holds 1 to {MOST_PANELS} diagrams, not {len(scopes)}. Name a material or a period.")
+    growth = float(np.clip(np.sqrt(len(links) / len(scopes) / 12), 1, 2.5))
+    axes, kinds = panels(ax, len(scopes), (64 * growth, 34 * growth), 1 if len(scopes) < 4 else 2), set()
+    for each, scope in zip(axes, scopes, strict=True):
+        own = [link for link in links if (link.material, link.period) == scope]
+        kinds |= _draw(each, result, own)
+        units = {result.posterior.variable(link.name).unit for link in own if link.name in result.posterior}
+        each.set_title(labels.plain(", ".join(filter(None, [*scope, *(f"in {unit}" for unit in units if unit)]))))
+    entries = [(Patch(color=colour, alpha=0.45), kind) for kind, colour in _COLOURS.items() if kind in kinds]
+    legend_for_panels(axes, entries, ax is None)
+    return figure_of(axes)
+
+
+def _draw(ax: Axes, result: "BalancedFlows", links: Sequence[FlowLink]) -> set[str]:
+    """Draw one diagram, and return the kinds of flow in it."""
+    posterior, table = result.posterior, result.results
+    rows = {name: row for row, name in enumerate(table["variable"].tolist())}
+    means, errors = (table[key][[rows[link.name] for link in links]] for key in ("mean", "std"))
+    suspects = set(table["variable"][table["conflict"] != ""].tolist())
+    edges = [(link.source or (link.name, 0), link.target or (link.name, 1)) for link in links]
+    placing, kinds, floor = place(edges, np.nan_to_num(means).tolist()), set(), 0.0
+    labelled = np.argsort(-np.nan_to_num(means), kind="stable")[:_MOST_LABELS]
+    for index, (link, edge) in enumerate(zip(links, edges, strict=True)):
+        status = posterior.status[link.name]
+        kind = list(_COLOURS)[
+            3 if status == UNOBSERVABLE else 2 if link.name in suspects else status in (OBSERVABLE, FROM_PRIOR)
+        ]
+        outline, middle, floor = _outline(placing, index, edge, floor)
+        ax.add_patch(PathPatch(outline, facecolor=_COLOURS[kind], alpha=0.45, linewidth=0, gid=f"flow {index}"))
+        if index in labelled:
+            text = "?" if status == UNOBSERVABLE else with_error(means[index], errors[index], 2).replace("+-", "±")
+            ax.text(*middle, text.removesuffix(" ± 0"), ha="center", va="center", fontsize="x-small")
+        kinds.add(kind)
+    _draw_processes(ax, placing, result.layout.boundary)
+    ax.set(xlim=(-0.09, 1.09), ylim=(floor - 0.02, 1.02))
+    ax.set_axis_off()
+    return kinds
+
+
+def _draw_processes(ax: Axes, placing: Placing, boundary: Sequence[str]) -> None:
+    names = sorted((node for node in placing.x if isinstance(node, str)), key=lambda node: -placing.height[node])
+    for rank, name in enumerate(names):
+        x, top, height = placing.x[name], placing.top[name], max(placing.height[name], 4 * _THINNEST)
+        colour = "#bbbbbb" if name in boundary else "#333333"
+        ax.add_patch(Rectangle((x - _NODE_WIDTH / 2, top - height), _NODE_WIDTH, height, color=colour, linewidth=0))
+        if rank < _MOST_LABELS:
+            ax.text(x, top + 0.005, labels.plain(name, 18), ha="center", va="bottom", fontsize="small")
+
+
+def _outline(
+    placing: Placing, index: int, edge: tuple[Hashable, Hashable], floor: float
+) -> tuple[Path, tuple[float, float], float]:
+    """A flow's outline, the place for its label, and the lowest height that flows which run back have taken."""
+    left, right = placing.x[edge[0]] + _NODE_WIDTH / 2, placing.x[edge[1]] - _NODE_WIDTH / 2
+    start, end, half = placing.starts[index], placing.ends[index], max(placing.widths[index], _THINNEST) / 2
+    if right > left:
+        t = np.linspace(0, 1, 40)
+        x, y = left + (right - left) * t, start + (end - start) * t * t * (3 - 2 * t)
+        return _between(np.column_stack([x, y + half]), np.column_stack([x, y - half])), (x[13], y[13]), floor
+    lane, angles = floor - 0.02 - half, np.linspace(0.5 * np.pi, -0.5 * np.pi, 30)
+    sides = []
+    for offset in (half, -half):
+        reach = 0.03 + 0.5 * (half + offset) - 0.1 * floor
+        turns = [
+            np.column_stack(
+                [x + sign * reach * np.cos(angles), (y + lane) / 2 + ((y - lane) / 2 + offset) * np.sin(angles)]
+            )
+            for x, y, sign in ((left, start, 1), (right, end, -1))
+        ]
+        sides.append(np.vstack([turns[0], turns[1][::-1]]))
+    return _between(*sides), ((left + right) / 2, lane), lane - half
+
+
+def _between(upper: np.ndarray, lower: np.ndarray) -> Path:
+    return Path(np.vstack([upper, lower[::-1], upper[:1]]), closed=True)
