@@ -48,14 +48,38 @@ def run(name, seed):
     return distance([posterior[key] for key in problem.ranges], quantiles), seconds
 
 
+def run_peer(peer, name, seed):
+    """The same for a peer, which is taken to refuse if R exceeds 1.01, its ESS is under 400, or it has diverged."""
+    from benchmarks import peers
+
+    settings = argparse.Namespace(
+        seed=seed, variant=peers.VARIANTS[peer][0], seconds=3.0, warmup=None, keep_stragglers=False
+    )
+    start = time.process_time()
+    done = getattr(peers, f"run_{peer}")(HARD_PROBLEMS[name], settings)
+    seconds, report = time.process_time() - start, peers.summarise(done)
+    if (
+        not (report["r_hat"] <= 1.01 and report["ess"] >= 400)
+        or report.get("divergences")
+        or report.get("warns_too_short")
+    ):
+        return np.nan, seconds
+    # The bound is that for 10,000 effective draws, so a peer with fewer is allowed more.
+    allowance = max(1.0, np.sqrt(10_000 / report["ess"]))
+    return distance(np.moveaxis(done.draws, 2, 0), quantiles_of(name)) / allowance, seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("problems", nargs="*", default=[*HARD_PROBLEMS, "mixtures"])
     parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--peer", choices=["emcee", "numpyro"], help="run this sampler in place of batpy")
     options = parser.parse_args()
+    runner = functools.partial(run_peer, options.peer) if options.peer else run
+    names = [name for name in options.problems if not options.peer or name in HARD_PROBLEMS]
     print(f"{'problem':18}{'right':>6}{'refused':>8}{'wrong':>6}{'worst':>8}{'seconds':>9}  wrong seeds")
-    for name in options.problems:
-        distances, seconds = np.array([run(name, seed) for seed in range(options.seeds)]).T
+    for name in names:
+        distances, seconds = np.array([runner(name, seed) for seed in range(options.seeds)]).T
         right, wrong = distances <= LARGEST_DISTANCE, distances > LARGEST_DISTANCE
         counts = f"{right.sum():6}{np.isnan(distances).sum():8}{wrong.sum():6}"
         print(

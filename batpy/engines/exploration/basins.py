@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.core.target import Target
+from batpy.core.target import NoSupport, Target
 from batpy.engines.exploration.chart import EXPONENTIAL, LINEAR, PROBIT, SINH, Chart, Sample, Space
 from batpy.engines.exploration.climbing import climb, fit_summit, root_of
 from batpy.engines.exploration.mixture import Mixture
@@ -164,7 +164,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
         starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
         if lonely:
-            starts = np.hstack([starts, _starts(target, rng, min(climbs * (1 + lonely), 16 * climbs), None)])
+            starts = np.hstack([starts, _starts(target, rng, min(climbs * (1 + lonely), 16 * climbs), hints)])
         news = starts.size > 0 and summits.add_climbs(
             space.coordinates(starts), rng.integers(EXPLORATIONS, size=(starts.shape[1],))
         )
@@ -177,7 +177,12 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
 
 def _starts(target: Target, rng: np.random.Generator, count: int, hints: Array | None) -> Array:
     """Starts as `[parameter, point]`: half are plain prior draws, and half the best of twelve."""
-    points, densities = supported_points(target, rng, 6 * count)
+    try:
+        points, densities = supported_points(target, rng, 6 * count)
+    except NoSupport:
+        if hints is None:
+            raise
+        return np.repeat(hints, EXPLORATIONS, axis=0).T
     groups = np.array_split(np.arange(count // 2, len(points)), count - count // 2)
     chosen = [*range(min(count // 2, len(points))), *(g[densities[g].argmax()] for g in groups if len(g))]
     return (points[chosen] if hints is None else np.vstack([hints, points[chosen]])).T

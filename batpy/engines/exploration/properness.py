@@ -31,15 +31,15 @@ def light_tails(target: Target, peak: Array, root: Array, unbounded: Array) -> A
     top = target.log_density(peak[None])[0]
     for index in np.flatnonzero(unbounded):
         for sign in (-1.0, 1.0):
-            point = peak.copy()
+            point, fall = peak.copy(), 0.0
             for probe in range(1, _PROBES + 1):
                 point[index] = peak[index] + sign * np.linalg.norm(root[index]) * _FIRST_PROBE**probe
-                fall = top - target.log_density(point[None])[0]
+                before, fall = fall, top - target.log_density(point[None])[0]
                 light[index] &= probe > 1 or fall > _LIGHT_FALL
                 if fall - probe * np.log(_FIRST_PROBE) > _FALLEN or target.marginal_priors[index].proper:
                     break
             else:
-                if fall - _PROBES * np.log(_FIRST_PROBE) < 1:
+                if not fall - before > 1.01 * np.log(_FIRST_PROBE):  # no faster than 1/x
                     endless.append(int(index))
     if endless:
         raise Improper(sorted(set(endless)))

@@ -1,0 +1,166 @@
+"""Likelihoods as people write them give the plain loop's values in a NumPy batch and compiled, or are refused."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+from scipy import interpolate, special, stats
+
+import batpy
+from batpy.evaluation.batch.runner import NumpyBatch
+from batpy.evaluation.compiled.runner import Compiled
+from batpy.evaluation.method import Layout, Unsupported
+
+X = np.linspace(0.5, 3, 6)
+COUNTS = np.array([0, 3, 1, 4, 2, 7])
+MATRIX = np.eye(3) + 0.2
+SPLINE = interpolate.CubicSpline(X, np.sin(X))
+FROZEN = stats.norm(1, 2)
+POINTS = np.random.default_rng(0).uniform(0.5, 2, (3, 40))
+
+
+@dataclass
+class Point:
+    x: float
+    y: float
+
+
+class Styles(batpy.BCModel):
+    def __init__(self):
+        self.table = batpy.Table({"x": X, "y": 2 * X, "down": 0.4 + 0 * X, "up": 0.7 + 0 * X})
+        self.points = [Point(x, 2 * x) for x in X]
+
+    def curve(self, x, a, b, c=0.0):
+        return a + b * x + c * x**2
+
+    def arrays(self, p):
+        return -0.5 * np.sum(((self.table["y"] - self.curve(self.table["x"], *p[:2], c=p[2])) / 0.5) ** 2)
+
+    def loop_with_if(self, params):
+        a, b, c = params
+        total = 0.0
+        for i in range(len(self.table)):
+            y, expected = self.table["y"][i], self.curve(self.table["x"][i], a, b, c)
+            error = self.table["down"][i] if y > expected else self.table["up"][i]
+            total += -0.5 * ((y - expected) / error) ** 2 - math.log(error)
+        return total
+
+    def zipped_rows(self, p):
+        total = 0
+        for x, y, down, _ in zip(*self.table):  # noqa: B905
+            total += batpy.logpdf.normal(y, p[0] + p[1] * x, down)
+        return total
+
+    def objects(self, p):
+        return -sum((point.y - p[0] * math.exp(-p[1] * point.x)) ** 2 for point in self.points)
+
+    def early_return(self, p):
+        if p[0] < p[1]:
+            return -np.inf
+        return np.sum(COUNTS * np.log(p[0] * X) - np.exp(p[2] * X))
+
+    def scipy_families(self, p):
+        return (
+            stats.poisson.logpmf(COUNTS, p[0] * X).sum()
+            + stats.norm.logpdf(p[1], loc=1, scale=p[2])
+            + FROZEN.logpdf(p[0])
+        )
+
+    def scipy_frozen_inside(self, p):
+        return stats.norm(p[0], p[1]).logpdf(X).sum() + np.log(stats.weibull_min.pdf(X, p[2])).sum()
+
+    def scipy_tails(self, p):
+        return np.log(np.diff(stats.norm.cdf(X, p[0], p[1]))).sum()
+
+    def scipy_multivariate(self, p):
+        return stats.multivariate_normal.logpdf(p, mean=np.ones(3), cov=MATRIX)
+
+    def special_functions(self, p):
+        return special.gammaln(p[0] + X).sum() + special.erf(p[1]) + special.logsumexp(p[2] * X)
+
+    def matrices(self, p):
+        return -0.5 * p @ MATRIX @ p + np.dot(p, p)
+
+    def covariance(self, p):
+        matrix = MATRIX + np.diag(p**2)
+        return -0.5 * X[:3] @ np.linalg.solve(matrix, X[:3]) - 0.5 * np.linalg.slogdet(matrix)[1]
+
+    def filled_array(self, p):
+        expected = np.zeros(len(X))
+        for i in range(len(X)):
+            expected[i] = max(p[0] * X[i], p[1])
+        return np.sum(COUNTS * np.log(expected) - expected)
+
+    def masks(self, p):
+        expected = p[0] - p[1] * X
+        expected[expected < 0.1] = 0.1
+        return np.where(X > p[2], np.log(expected), -expected).sum()
+
+    def interpolation(self, p):
+        return SPLINE(p[0]) + np.interp(p[1], X, X**2) + np.polyval(p, X).sum()
+
+    def lists(self, p):
+        shifted = np.array([p[0] + 1, p[1] * p[2], 2.0])
+        return float(np.sum(shifted**2)) + abs(p[0] - 1) + min(p[1], 1.0)
+
+    def changes_its_argument(self, p):
+        first = p[0]
+        p[0] = 5.0
+        total = first
+        total += p[0]
+        return total * first
+
+    def whole_numbers(self, p):
+        return X[int(2 * p[0])] + COUNTS[-1] ** 2 / 2 + p[1] // 0.3
+
+    def swallowed_errors(self, p):
+        try:
+            return math.sqrt(p[0] - 1)
+        except:  # noqa: E722
+            return -5.0
+
+    def type_checks(self, p):
+        return p[0] if isinstance(p[0], float) and isinstance(p, np.ndarray) else -1.0
+
+
+BATCHED = [name for name in vars(Styles) if not name.startswith("_") and name != "curve"]
+COMPILED = ["arrays", "loop_with_if", "objects", "early_return"]
+COMPILED_TOO = [
+    "scipy_families",
+    "zipped_rows",
+    "special_functions",
+    "matrices",
+    "filled_array",
+    "lists",
+    "changes_its_argument",
+    "whole_numbers",
+]
+
+
+def expected(function):
+    return [function(point.copy()) for point in POINTS.T]
+
+
+@pytest.mark.parametrize("name", [name for name in BATCHED if name != "swallowed_errors"])
+def test_a_batch_gives_the_plain_values(name):
+    function = getattr(Styles(), name)
+    np.testing.assert_allclose(NumpyBatch(function, POINTS[:, 0])(POINTS), expected(function), rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", COMPILED + [pytest.param(name, marks=pytest.mark.slow) for name in COMPILED_TOO])
+def test_compiled_code_gives_the_plain_values(name):
+    function = getattr(Styles(), name)
+    compiled = Compiled(function, Layout(("a", "b", "c"), np.zeros(3), np.arange(3)), 0.0)
+    np.testing.assert_allclose(compiled(POINTS), expected(function), rtol=1e-9)
+
+
+def test_an_error_that_the_function_catches_is_left_to_the_plain_loop():
+    with np.errstate(invalid="ignore"):
+        values = NumpyBatch(Styles().swallowed_errors, POINTS[:, 0])(POINTS)
+    assert np.isnan(values).tolist() == (POINTS[0] < 1).tolist()
+
+
+def test_what_a_batch_cannot_do_is_refused_with_the_reason():
+    with pytest.raises(Unsupported, match=r"numpy\.histogram"):
+        NumpyBatch(lambda p: np.histogram(p[0] * X)[0][0], POINTS[:, 0])

@@ -1,0 +1,116 @@
+"""Posteriors that break samplers, under default settings."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import batpy
+from tests.models import Formula
+
+
+def assert_moments(posterior, name, mean, std):
+    marginal = posterior.marginal(name)
+    assert (marginal.mean - mean) / std == pytest.approx(0, abs=0.05)
+    assert marginal.std / std == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("centre", "width", "limits"),
+    [
+        (1.0, 1e-9, (0, 2)),
+        (3e-42, 1e-43, (0, 1e-40)),
+        (3e-42, 1e-43, (0, 1)),
+        (1.234, 0.001, (-1000, 1000)),
+        (5e8, 1e6, (-np.inf, np.inf)),
+        (-3e-7, 1e-9, (-np.inf, np.inf)),
+        (1e-12, 1e-14, (0, np.inf)),
+        (-4e15, 1e13, (-np.inf, 0)),
+    ],
+)
+def test_any_scale_beside_a_width_of_a_million(centre, width, limits):
+    model = Formula(lambda p: -0.5 * ((p[0] - centre) / width) ** 2 - 0.5 * (p[1] / 1e6) ** 2, a=limits, b=(-1e8, 1e8))
+    posterior = model.sample(seed=1)
+    assert_moments(posterior, "a", centre, width)
+    assert_moments(posterior, "b", 0, 1e6)
+
+
+@pytest.mark.parametrize("correlation", [0.9999, -0.99999999])
+def test_a_correlation_near_one(correlation):
+    thin = np.sqrt(1 - correlation**2)
+    model = Formula(
+        lambda p: -0.5 * p[0] ** 2 - 0.5 * ((p[1] - correlation * p[0]) / thin) ** 2, a=(-50, 50), b=(-50, 50)
+    )
+    model.add_observable("across", lambda p: p[1] - correlation * p[0])
+    posterior = model.sample(seed=1)
+    assert_moments(posterior, "b", 0, 1)
+    assert_moments(posterior, "across", 0, thin)
+
+
+def test_equal_narrow_modes_far_apart():
+    model = Formula(lambda p: np.logaddexp(-50 * (p[0] - 10) ** 2, -50 * (p[0] + 10) ** 2), x=(-100, 100))
+    assert (model.sample(seed=1)["x"] > 0).mean() == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("proposal", ["auto", "breit-wigner"])
+def test_a_peak_on_the_seam_of_a_periodic_range(proposal):
+    model = Formula(lambda p: 25 * np.cos(p[0]), phi={"lower": 0, "upper": 2 * np.pi, "periodic": True})
+    posterior = model.sample(seed=1, proposal=proposal, ess=4000, evaluator="plain")
+    marginal = posterior.marginal("phi")
+    assert 0 <= posterior["phi"].min() < 0.01 and 6.27 < posterior["phi"].max() < 2 * np.pi
+    assert np.sin(marginal.mean) == pytest.approx(0, abs=0.015)
+    assert marginal.std == pytest.approx(stats.vonmises(25).std(), rel=0.06)
+    assert len(marginal.smallest_intervals(0.9)) == 1
+
+
+def test_a_likelihood_that_is_finite_on_a_hundredth_of_the_box():
+    model = Formula(lambda p: 0.0 if abs(p[0] - 3) < 0.5 and abs(p[1] - 8) < 0.5 else -np.inf, a=(0, 10), b=(0, 10))
+    assert_moments(model.sample(seed=1), "b", 8, 12**-0.5)
+
+
+def test_a_start_shows_the_way_to_a_support_that_no_search_finds():
+    model = Formula(lambda p: np.where(np.abs(p - 3).max() < 0.01, 0.0, -np.inf), **dict.fromkeys("abcd", (0, 10)))
+    with pytest.raises(batpy.ModelError, match=r"zero at all of .* start="):
+        model.sample(seed=1)
+    assert_moments(model.sample(seed=1, start=[3, 3, 3, 3]), "c", 3, 0.02 * 12**-0.5)
+
+
+@pytest.mark.parametrize(
+    ("function", "limits", "named"),
+    [
+        (lambda p: -0.5 * p[0] ** 2, (-np.inf, np.inf), "along 'b',"),
+        (lambda p: -0.5 * p[0] ** 2, (0, np.inf), "along 'b',"),
+        (lambda p: -0.5 * p[0] ** 2 - np.log1p(p[1]), (0, np.inf), "along 'b',"),
+        (lambda p: -0.5 * p[0] ** 2 - 1 / p[1], (0, np.inf), "along 'b',"),
+        (lambda p: -0.5 * (p[0] + 2 * p[1]) ** 2, (-np.inf, np.inf), "along 'a', 'b',"),
+    ],
+)
+def test_an_improper_posterior_names_its_parameters(function, limits, named):
+    with pytest.raises(batpy.ModelError, match=named):
+        Formula(function, a=(-np.inf, np.inf), b=limits).sample(seed=1)
+
+
+def test_long_but_proper_tails_on_an_infinite_range():
+    posterior = Formula(lambda p: -np.log1p(p[0] ** 2), x=(-np.inf, np.inf)).sample(seed=1)
+    assert stats.kstest(posterior["x"].ravel(), stats.cauchy.cdf).statistic < 0.02
+
+
+def test_a_prior_with_a_pole_at_its_limit():
+    posterior = Formula(lambda p: 3 * np.log1p(-p[0]), efficiency=(0, 1, stats.beta(0.5, 0.5))).sample(seed=1)
+    assert stats.kstest(posterior["efficiency"].ravel(), stats.beta(0.5, 3.5).cdf).statistic < 0.02
+
+
+def test_no_events_give_the_textbook_limit():
+    marginal = Formula(lambda p: batpy.logpdf.poisson(0, p[0]), s=(0, np.inf)).sample(seed=1).marginal("s")
+    assert marginal.upper_limit(0.95) == pytest.approx(2.9957, abs=4 * marginal.quantile_error(0.95))
+    assert marginal.quantile_error(0.95) < 0.06
+
+
+@pytest.mark.parametrize("offset", [-1e8, 1e4])
+def test_a_constant_in_the_likelihood_changes_nothing(offset):
+    assert_moments(Formula(lambda p: offset - 0.5 * p[0] ** 2, x=(-20, 20)).sample(seed=1), "x", 0, 1)
+
+
+def test_a_constant_likelihood_gives_the_prior():
+    posterior = Formula(lambda p: 0, a=(2, 3), b=(-np.inf, np.inf, stats.norm(5, 2))).sample(seed=1)
+    assert_moments(posterior, "a", 2.5, 12**-0.5)
+    assert_moments(posterior, "b", 5, 2)
