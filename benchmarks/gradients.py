@@ -4,7 +4,7 @@
 
 Times are CPU seconds with compiling and warm-up, and without imports. The ESS is ArviZ's bulk ESS of the worst
 parameter. NumPyro runs one chain for 500 warm-up steps, which is the least that it could get away with, once with
-a diagonal and once with a dense mass matrix. It is charged only for the draws that 1,000 ESS take at its sustained rate.
+a diagonal and once with a dense mass matrix. It is charged only for the draws that 1,000 ESS take at its rate.
 The error is the largest difference of any mean from the exact one, or else from NumPyro's, in Monte Carlo errors.
 """
 

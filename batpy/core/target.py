@@ -135,7 +135,7 @@ class Target:
             total[slice(None) if inner is points else rows] += slopes
         return total
 
-    def _inside(self, points: Array, limits_included: bool = False) -> Array:
+    def _inside(self, points: Array, limits_included: bool = False) -> Any:
         above, below = (np.greater_equal, np.less_equal) if limits_included else (np.greater, np.less)
         return (above(points.T, self.lower[:, None]) & below(points.T, self.upper[:, None])).all(axis=0)
 

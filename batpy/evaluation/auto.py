@@ -15,6 +15,7 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.evaluation.audit import Audit
 from batpy.evaluation.catalogue import FIRST_CHECKS, JAX, LARGE_BATCH, NUMBA, NUMPY, OWN_BATCH, PLAIN, Catalogue
+from batpy.evaluation.hooks import GradientHook
 from batpy.evaluation.method import Method, Mismatch, Unsupported
 from batpy.evaluation.plain import PlainLoop
 from batpy.evaluation.workers.pool import Workers
@@ -37,6 +38,7 @@ class AutoEvaluator:
 
     `probe` returns a few points on which to study the function. `batch` is the model's own batch version of
     it, `seconds_per_point` the model's own estimate of its cost, and `choice` one of `EVALUATORS`.
+    `gradient_hook` is only carried along, so that the model reaches each of the `workers` once.
     """
 
     def __init__(
@@ -47,10 +49,11 @@ class AutoEvaluator:
         batch: Callable[[Array], Any] | None = None,
         seconds_per_point: float | None = None,
         workers: Workers | None = None,
+        gradient_hook: GradientHook | None = None,
     ) -> None:
         self._plain, self._probe, self._choice = plain, probe, choice
         self._batch, self._stated_seconds = batch, seconds_per_point
-        self._workers = workers or Workers()
+        self._workers, self.gradient_hook = workers or Workers(), gradient_hook
         self._audit = Audit(plain)
         self._points: Counter[str] = Counter()
         self._refusals: dict[str, str] = {}
@@ -60,7 +63,7 @@ class AutoEvaluator:
 
     @property
     def calls(self) -> int:
-        """The number of points evaluated so far, the audit's repeats included."""
+        """The number of points evaluated so far, gradients and the audit's repeats included."""
         return self._plain.calls + self._points.total() - self._points[PLAIN]
 
     @property
@@ -83,7 +86,8 @@ class AutoEvaluator:
     def catalogue(self) -> Catalogue:
         """What is known about the function. The first use studies it."""
         with np.errstate(all="ignore"):
-            return Catalogue(self._plain, self._plain.layout.expand(self._probe()), self._batch, self._stated_seconds)
+            columns = self._plain.layout.expand(self._probe())
+            return Catalogue(self._plain, columns, self._batch, self._stated_seconds, self.gradient_hook)
 
     def __call__(self, points: Array) -> Array:
         columns, count = self._plain.layout.expand(points), len(points)
@@ -134,6 +138,11 @@ class AutoEvaluator:
                 raise Mismatch
             self._spot_check(method, columns, values, method.seconds(calls))
 
+    def count_gradients(self, count: int) -> None:
+        """Add points at which the gradient was evaluated to `calls`."""
+        self._points["gradients"] += count
+        self.watch()
+
     def state(self) -> dict[str, Any]:
         """All that later choices depend on, as plain data."""
         return {
@@ -171,7 +180,8 @@ class AutoEvaluator:
         return methods
 
     @functools.cached_property
-    def _spreader(self) -> Spreader:
+    def spreader(self) -> Spreader:
+        """Runs the catalogue's methods and hook, on workers where that pays."""
         if self.catalogue.random and self._workers.remote:
             self._refusals["workers"] = "copies of its random numbers would repeat each other"
             logger.warning("%s is not run on workers, because %s.", self._plain.role, self._refusals["workers"])
@@ -203,7 +213,7 @@ class AutoEvaluator:
 
     def _run(self, method: Method, columns: Array) -> Array:
         parts, before = [], self._plain.calls
-        for part in self._spreader(method.name, columns, self._pieces.get(method.name)):
+        for part in self.spreader(method.name, columns, self._pieces.get(method.name)):
             parts.append(part)
             self._points[method.name] += len(part)
             if method is self._plain:  # a worker's calls count too

@@ -4,41 +4,22 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
 from batpy.evaluation.audit import Audit
 from batpy.evaluation.batch.runner import NumpyBatch
+from batpy.evaluation.hooks import GradientHook, OwnBatch
 from batpy.evaluation.method import Method, Unsupported, Work
 from batpy.evaluation.plain import PlainLoop
 from batpy.evaluation.user_code import UserCode
 
-PLAIN, NUMPY, OWN_BATCH, NUMBA, JAX = PlainLoop.name, NumpyBatch.name, "the model's own batch function", "numba", "JAX"
+PLAIN, NUMPY, OWN_BATCH, NUMBA, JAX = PlainLoop.name, NumpyBatch.name, OwnBatch.name, "numba", "JAX"
 JAX_REMEDY = 'pip install "batpy-bayes[jax]"'
 LARGE_BATCH = 4096
 FIRST_CHECKS = 4
 
 _UNCOUNTED_SECONDS = 2e-5  # the least that is assumed of a function whose work cannot be counted
 _LARGE_DATA = 2048  # elements; on less, JAX is no faster than NumPy
-
-
-class OwnBatch:
-    """The `Method` for a function that already takes `points[n, parameter]`."""
-
-    name = OWN_BATCH
-
-    def __init__(self, function: Callable[[Array], Any], seconds_per_point: float) -> None:
-        self._function, self._seconds_per_point = function, seconds_per_point
-
-    def seconds(self, count: int) -> float:
-        return count * self._seconds_per_point
-
-    def __call__(self, columns: Array) -> Array:
-        values, count = np.array(self._function(columns.T.copy(order="K")), float), columns.shape[1]
-        if values.shape != (count,):
-            raise Unsupported(f"for {count} points it returned shape {values.shape}, not ({count},)")
-        return values
 
 
 class Catalogue:
@@ -49,9 +30,15 @@ class Catalogue:
     """
 
     def __init__(
-        self, plain: PlainLoop, columns: Array, own_batch: Callable[[Array], Any] | None, stated_seconds: float | None
+        self,
+        plain: PlainLoop,
+        columns: Array,
+        own_batch: Callable[[Array], Any] | None,
+        stated_seconds: float | None,
+        gradient_hook: GradientHook | None,
     ) -> None:
         self.plain, self.columns, self._own_batch, self._stated_seconds = plain, columns, own_batch, stated_seconds
+        self._gradient_hook = gradient_hook
         self._made: dict[str, Method] = {}
         self._checked_here = True
         self.expected = plain(columns[:, :FIRST_CHECKS])
@@ -133,7 +120,7 @@ class Catalogue:
         return NumpyBatch(self.plain.function, self.columns[:, 0])
 
     def __call__(self, name: str, columns: Array) -> Array:
-        """The values by the method `name`. A worker first makes sure that it sees the same function."""
+        """The results of the method or hook `name`. A worker first makes sure that it sees the same function."""
         if not self._checked_here:
             try:
                 Audit(self.plain).compare(self.columns, self.plain(self.columns[:, :1]), self.expected[:1])
@@ -143,6 +130,8 @@ class Catalogue:
                     "its data in the model's attributes, and give all machines the same files and packages."
                 ) from None
             self._checked_here = True
+        if name == GradientHook.name and self._gradient_hook is not None:
+            return self._gradient_hook(columns)
         return self.method(name)(columns)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,52 +10,24 @@ from typing import Any
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.core.errors import ModelError
 from batpy.evaluation.auto import AutoEvaluator
 from batpy.evaluation.catalogue import JAX
-from batpy.evaluation.method import Layout, Unsupported
-from batpy.evaluation.workers.pool import Workers
-from batpy.evaluation.workers.spreading import Spreader
+from batpy.evaluation.hooks import GradientHook
+from batpy.evaluation.method import Unsupported
 
-OWN = "the model's own gradient"
+OWN = GradientHook.name
 _STEP_SHARES = (1e-5, 1e-8)  # of the way to another point
 _TOLERANCE = 0.01
 _CHECKED_POINTS = 2
 _PIECE_SECONDS = 5e-3
 
 
-class Hook:
-    """A model's gradient of one point, or of a batch, as a function of `columns[parameter, point]`."""
-
-    def __init__(self, function: Callable[[Array], Any], layout: Layout, batched: bool) -> None:
-        self._function, self._layout, self.batched = function, layout, batched
-
-    def __call__(self, name: str, columns: Array) -> Array:
-        points = columns.T.copy()
-        return (self._checked(points) if self.batched else np.array([self._checked(point) for point in points])).T
-
-    def _checked(self, params: Array) -> Array:
-        try:
-            gradient = self._function(params)
-        except BaseException as error:
-            if not self.batched:
-                error.add_note(f"log_likelihood_gradient was called with {self._layout.describe(params)}")
-            raise
-        if np.shape(gradient) != params.shape:
-            raise ModelError(
-                f"log_likelihood_gradient{'_batch' * self.batched} must return shape {params.shape}, with a derivative "
-                f"for every parameter, fixed ones included, but returned shape {np.shape(gradient)}."
-            )
-        return np.array(gradient, float)
-
-
 class AutoGradient:
-    """A `Gradient` for the function that `values` runs: from `hook` if that matches differences, else from JAX."""
+    """A `Gradient` for the function that `values` runs: from its hook if that matches differences, else from JAX."""
 
-    def __init__(self, values: AutoEvaluator, hook: Hook | None, may_use_jax: bool, workers: Workers) -> None:
-        self._values, self._hook, self._may_use_jax, self._workers = values, hook, may_use_jax, workers
+    def __init__(self, values: AutoEvaluator, may_use_jax: bool) -> None:
+        self._values, self._hook, self._may_use_jax = values, values.gradient_hook, may_use_jax
         self._refusals: list[str] = []
-        self.calls = 0
 
     @property
     def offered(self) -> bool:
@@ -78,20 +50,23 @@ class AutoGradient:
             return np.full(points.shape, np.nan)
         layout = self._values.catalogue.plain.layout
         gradients = self._source[1](layout.expand(points))
-        self.calls += len(points)
-        self._values.watch()
+        self._values.count_gradients(len(points))
         return (gradients if len(layout.free) == len(layout.names) else gradients[layout.free]).T
 
     def state(self) -> dict[str, Any]:
-        """Whether the source has been chosen, and the calls so far."""
-        return {"chosen": "_source" in vars(self), "calls": self.calls}
+        """Whether a source has been chosen."""
+        return {"chosen": "_source" in vars(self)}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on as the gradient that gave `state` would have. It calls the function, so restore that afterwards."""
-        self.calls = state["calls"] if state["chosen"] and self._source is not None else 0
+        if state["chosen"]:
+            self._source = self._choose()
 
     @functools.cached_property
     def _source(self) -> tuple[str, Callable[[Array], Array]] | None:
+        return self._choose()
+
+    def _choose(self) -> tuple[str, Callable[[Array], Array]] | None:
         with np.errstate(all="ignore"):
             if self._hook is not None:
                 try:
@@ -107,10 +82,9 @@ class AutoGradient:
                 self._refusals.append(f"not {JAX}, because {refusal}")
         return None
 
-    def _spread(self, hook: Hook) -> Callable[[Array], Array]:
-        spreader = Spreader(hook, self._workers)
+    def _spread(self, hook: GradientHook) -> Callable[[Array], Array]:
         together = max(8, int(_PIECE_SECONDS / self._values.cost)) if hook.batched else None
-        return lambda columns: np.hstack(list(spreader(OWN, columns, together)))
+        return lambda columns: np.hstack(list(self._values.spreader(OWN, columns, together)))
 
     def _checked(self, gradient: Callable[[Array], Array]) -> Callable[[Array], Array]:
         """`gradient`, unless it contradicts the function's differences in one parameter at every point tried."""

@@ -95,7 +95,7 @@ def _grouped(priors: Sequence[Density]) -> list[tuple[Array, Callable[[Array], A
 
 def _frozen(prior: Density) -> Any:
     """The frozen distribution from one of scipy's own families that `prior` is or is cut from, or None."""
-    frozen = getattr(prior.whole if isinstance(prior, Truncated) else prior, "distribution", None)
+    frozen: Any = getattr(prior.whole if isinstance(prior, Truncated) else prior, "distribution", None)
     if not scipy_forms.is_frozen(frozen):
         return None
     return frozen if type(getattr(sys.modules["scipy.stats"], frozen.dist.name, None)) is type(frozen.dist) else None

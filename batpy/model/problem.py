@@ -17,7 +17,8 @@ from batpy.core.target import Evaluator, Gradient, Improper, NoSupport, Target
 from batpy.core.variables import Variable
 from batpy.engines.sampling.kernel import Start
 from batpy.evaluation.auto import EVALUATORS, AutoEvaluator
-from batpy.evaluation.gradient import AutoGradient, Hook
+from batpy.evaluation.gradient import AutoGradient
+from batpy.evaluation.hooks import GradientHook
 from batpy.evaluation.method import Layout, Mismatch
 from batpy.evaluation.plain import PlainLoop
 from batpy.evaluation.workers.pool import Workers
@@ -59,7 +60,7 @@ class Problem:
         )
         priors = tuple(_marginal_prior(model._priors[variable.name], variable, joint) for variable in self.free)
         self.likelihood = self._likelihood()
-        self.gradient = AutoGradient(self.likelihood, self._gradient_hook(), evaluator in _WITH_JAX, self.workers)
+        self.gradient = AutoGradient(self.likelihood, evaluator in _WITH_JAX)
         self._stateful: list[AutoEvaluator | AutoGradient] = [self.gradient, self.likelihood]
         log_prior, prior_gradient = self._joint_prior() if joint else _product(priors)
         self.target = Target(
@@ -133,19 +134,21 @@ class Problem:
         plain = PlainLoop(model.log_likelihood, self.layout, "log_likelihood")
         batch = model.log_likelihood_batch if matches_likelihood(model, "log_likelihood_batch") else None
         probe = functools.partial(self._probe, plain, within_prior=True)
-        return AutoEvaluator(plain, probe, self._choice, batch, _stated_cost(model), self.workers)
+        return AutoEvaluator(
+            plain, probe, self._choice, batch, _stated_cost(model), self.workers, self._gradient_hook()
+        )
 
-    def _gradient_hook(self) -> Hook | None:
+    def _gradient_hook(self) -> GradientHook | None:
         for name, batched in (("log_likelihood_gradient_batch", True), ("log_likelihood_gradient", False)):
             if matches_likelihood(self.model, name):
-                return Hook(getattr(self.model, name), self.layout, batched)
+                return GradientHook(getattr(self.model, name), self.layout, batched)
         return None
 
     def _joint_prior(self) -> tuple[Evaluator, Gradient]:
         plain = PlainLoop(self.model.log_prior, self.layout, "log_prior")
         probe = functools.partial(self._probe, plain, within_prior=False)
         values = AutoEvaluator(plain, probe, "plain" if self._choice == "plain" else "auto")
-        gradient = AutoGradient(values, None, self._choice in _WITH_JAX, Workers())
+        gradient = AutoGradient(values, self._choice in _WITH_JAX)
         self._stateful += [gradient, values]
         return values, gradient
 

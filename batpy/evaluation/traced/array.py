@@ -20,7 +20,7 @@ from batpy.evaluation.method import Unsupported
 
 _LARGE_MATRIX = 4096  # elements
 _METHODS = frozenset("all any max min mean prod round squeeze sum swapaxes take repeat".split())
-_REDUCTIONS = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
+_REDUCTIONS: dict[Any, Any] = {np.add: np.sum, np.multiply: np.prod, np.maximum: np.max, np.minimum: np.min}
 _TWINS: dict[Any, Callable[..., Any]] = {
     special.gammaln: jax.scipy.special.gammaln,
     special.psi: jax.scipy.special.digamma,

@@ -61,13 +61,17 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ctypes.CDLL):
             return type(value), (value._name,), {k: v for k, v in vars(value).items() if not k.startswith("_")}
-        if isinstance(value, ctypes._CFuncPtr) and hasattr(value, "__name__"):  # type: ignore[attr-defined]
+        if _is_c_function(value):
             return _c_function, (value._objects["0"]._name, value.__name__, value.argtypes, value.restype)
         if isinstance(value, type) and issubclass(value, ctypes._Pointer):
             return ctypes.POINTER, (value._type_,)
         if isinstance(value, type) and value.__name__.startswith("ndpointer"):
             return np.ctypeslib.ndpointer, tuple(getattr(value, f"_{k}_") for k in ("dtype", "ndim", "shape", "flags"))
         return super().reducer_override(value)
+
+
+def _is_c_function(value: Any) -> bool:
+    return isinstance(value, ctypes._CFuncPtr) and hasattr(value, "__name__")
 
 
 def _c_function(library: str, name: str, argtypes: Any, restype: Any) -> Any:

@@ -101,7 +101,7 @@ class Workers:
                 if losses > _RETRIES or not self._backend.recover():
                     raise ModelError(
                         f"A worker died{f' {losses} times' * (losses > 1)}, perhaps from a crash in compiled code "
-                        f"or for lack of memory. Run without workers to see which, or use fewer. The cause given: {loss}"
+                        f"or for lack of memory. Run without workers to see which, or use fewer. Reported: {loss}"
                     ) from loss
                 parcel.errands = 0
                 logging.getLogger("batpy").warning("A worker died, so its work is done again.")

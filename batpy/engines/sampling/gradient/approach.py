@@ -48,13 +48,13 @@ def _directions(slopes: Array, memory: deque[tuple[Array, Array]]) -> Array:
     """The two-loop recursion. A step on which the surface curved the wrong way is left out."""
     directions, scales, terms = slopes.copy(), np.full(slopes.shape[1], np.nan), []
     for move, change in reversed(memory):
-        curvatures = np.vecdot(move, change, axis=0)
+        curvatures = np.vecdot(move.T, change.T)
         inverses = np.where(curvatures > 0, 1 / curvatures, 0.0)
-        scales = np.where(np.isnan(scales) & (curvatures > 0), curvatures / np.vecdot(change, change, axis=0), scales)
-        shares = inverses * np.vecdot(move, directions, axis=0)
+        scales = np.where(np.isnan(scales) & (curvatures > 0), curvatures / np.vecdot(change.T, change.T), scales)
+        shares = inverses * np.vecdot(move.T, directions.T)
         directions -= shares * change
         terms.append((move, change, inverses, shares))
     directions *= np.where(np.isnan(scales), 1.0, scales)
     for move, change, inverses, shares in reversed(terms):
-        directions += (shares - inverses * np.vecdot(change, directions, axis=0)) * move
+        directions += (shares - inverses * np.vecdot(change.T, directions.T)) * move
     return np.nan_to_num(directions, posinf=0.0, neginf=0.0)

@@ -84,18 +84,18 @@ class Dynamics:
     def move(self, chains: Chains, steps: Array | float, count: int, rng: np.random.Generator, local: bool) -> Move:
         """`count` leapfrog steps, about `steps` long. With `local`, shorter ones, and more, where forces are strong."""
         forces, start = self.metric.pull(chains.gradients), chains.sample
-        momenta, noise = rng.standard_normal(forces.shape), rng.standard_normal(forces.shape[1])
+        momenta, noise = rng.standard_normal(forces.shape), rng.standard_normal(forces.shape[1:])
         centres, spreads = _step_distribution(forces, local)
         log_factors = centres + spreads * noise
         counts = count << np.clip(-log_factors / np.log(2), 0, _MOST_DOUBLINGS * local).astype(int)
-        energy = 0.5 * np.vecdot(momenta, momenta, axis=0)
+        energy = 0.5 * np.vecdot(momenta.T, momenta.T)
         y, gradients, halfway = self._leapfrog(start.y, forces, momenta, steps * np.exp(log_factors), counts)
         end = Chains(self.evaluate(y), gradients)
-        heating = 0.5 * np.vecdot(momenta, momenta, axis=0) - energy
+        heating = 0.5 * np.vecdot(momenta.T, momenta.T) - energy
         gains = np.fmax(end.sample.log_density - start.log_density - heating, -np.inf)
         centres, new_spreads = _step_distribution(forces, local)
         log_ratios = gains + 0.5 * (noise**2 - ((log_factors - centres) / new_spreads) ** 2)
-        accepted = log_ratios + np.log(spreads / new_spreads) > -rng.standard_exponential(len(noise))
+        accepted = log_ratios + np.log(spreads / new_spreads) > -rng.standard_exponential(forces.shape[1])
         blown_up = ~(heating < _DIVERGENT_ENERGY + 10 * energy)
         walled = (end.sample.log_density == -np.inf) & (np.abs(heating) < 10 + energy)
         chances = np.exp(np.minimum(gains, 0.0))
@@ -132,6 +132,6 @@ def _step_distribution(forces: Array, local: bool) -> tuple[Array, Array]:
     Leapfrog's error grows with the fourth powers of the forces.
     """
     squares, size = forces * forces, len(forces)
-    strength = np.vecdot(squares, squares, axis=0) / (3 * size + 100) / _USUAL_FORCES**4 if local else 0 * squares[0]
+    strength = np.vecdot(squares.T, squares.T) / (3 * size + 100) / _USUAL_FORCES**4 if local else 0 * squares[0]
     centres = -0.25 * np.log(np.maximum(strength, 1.0))
     return centres, _STEP_SPREAD + np.minimum(-centres, 1.0) / np.sqrt(1 + size / 4)

@@ -24,12 +24,12 @@ _MOST_HALVINGS = 3
 
 @dataclass(frozen=True, eq=False)
 class Hamiltonian(Kernel, Frozen):
-    """Trajectories of `count` leapfrog steps of about `step`, each followed by any moves of `hierarchy` and by jumps
-    between `centres[parameter, peak]`.
+    """Trajectories of `count` leapfrog steps of about `step`, with further moves between them.
 
-    `source` says where the gradients come from, which with `differences` is neither a hook nor JAX, and `time` is the expected number of iterations for one effective
-    draw. The step has been halved `halvings` times. The state is the packed sample, and then each chain's numbers of
-    trajectories and of divergent ones.
+    Those are the moves of `hierarchy`, and jumps between `centres[parameter, peak]`. `source` says where the gradients
+    come from; with `differences`, JAX is not asked. `time` is the expected number of iterations for one effective draw.
+    The step has been halved `halvings` times since `warm_up`. The state is the packed sample, and then each chain's
+    numbers of trajectories and of divergent ones.
     """
 
     chart: Chart

@@ -45,7 +45,7 @@ def negligible(labels: Array, white: Array, forces: Array, log_densities: Array)
 
 
 def centres_of(labels: Array, y: Array) -> Array:
-    """The groups' centres `[parameter, group]`. Where they hardly differ they are made equal, which spares the jumps noise."""
+    """The groups' centres `[parameter, group]`. Parameters in which they hardly differ take no part in jumps."""
     groups = [y[:, labels == label].reshape(len(y), -1) for label in np.unique(labels)]
     centres = np.array([draws.mean(axis=1) for draws in groups]).T
     errors = np.array([draws.std(axis=1) * np.sqrt(2 / draws.shape[1]) for draws in groups]).T

@@ -26,7 +26,8 @@ _MOST_LEAPFROGS = 64
 _SETTLING_LEAPFROGS = 5
 _MOST_SETTLING = 12
 _BEST_TIME, _SHORT_TIME = 2.0, 3.0  # iterations for one effective draw
-_MOST_WALLED = 0.35  # of the trajectories
+_SHORT_STEP = 0.15  # of that for a Gaussian
+_LOW_ACCEPTANCE = 0.5
 
 
 class WarmUp:
@@ -88,14 +89,14 @@ class WarmUp:
 
     def run(self, length: int, settling: bool) -> Window:
         """`length` iterations, during which the steps adapt: each chain's own while `settling`, else a common one."""
-        visited, travel, shares = [], np.zeros((2, self.target.size)), np.zeros(3)
+        visited, travel, shares = [], np.zeros((2, self.target.size)), np.zeros(2)
         local = not settling and self.hierarchy is None
         for iteration in range(length):
             count = _SETTLING_LEAPFROGS if settling else self.count
             move = self.dynamics.move(self.chains, self.steps, count, self.rng, local)
             offsets = np.array([move.halfway, move.chains.sample.y - self.chains.sample.y])
             travel += (np.where(move.accepted, offsets, 0.0) ** 2).sum(axis=2)
-            shares += np.mean([move.accepted, move.walled, move.diverged], axis=1) / length
+            shares += np.mean([move.accepted, move.diverged], axis=1) / length
             self.chains = further_moves(self.dynamics, move.chains, self.hierarchy, self.centres, self.rng)
             visited.append((self.chains.sample.y, self.chains.gradients, self.chains.sample.log_density))
             if settling:
@@ -113,6 +114,8 @@ class WarmUp:
         chances = np.sort(move.chances[~move.walled])
         if not len(chances):
             return -0.3
+        if self.steps[0] < _SHORT_STEP * self._usual_step and not move.diverged.any():
+            return max(0.0, chances.mean() - _WANTED_ACCEPTANCE)  # what fails now is a jump, or the gradient
         if self.hierarchy is not None:  # chains deep in a funnel have the non-centred moves
             return 1.5 * (chances[len(chances) // 3 :].mean() - _WANTED_ACCEPTANCE)
         return 1.5 * (chances.mean() - _WANTED_ACCEPTANCE - 2 * move.diverged.mean())
@@ -120,8 +123,8 @@ class WarmUp:
     def _retime(self, window: Window, slow: bool) -> None:
         """Lengthen the trajectories while the slowest parameter's travel grows faster than their cost."""
         half, whole = window.mobility()
-        if window.walled > _MOST_WALLED:
-            self.duration *= max(0.3, 1 + _MOST_WALLED - 1.3 * window.walled)
+        if window.acceptance < _LOW_ACCEPTANCE and self.hierarchy is None:  # walls, which no step avoids
+            self.duration *= 0.3 + window.acceptance
         elif slow and whole > 2.3 * half:
             self.duration = min(1.6 * self.duration, _MOST_LEAPFROGS * self.steps[0])
         elif (whole > 0.85 or whole < 1.6 * half) and self.duration > _QUARTER_TURN:
@@ -139,7 +142,7 @@ class WarmUp:
         self.hierarchy = hierarchy_of(self.dynamics, self._hubs, y.reshape(len(y), -1))
 
     def _study_shape(self) -> None:
-        """Find out which tails are light, from the highest chain, and which parameters are hubs, from a middling one."""
+        """Find the light tails from the highest chain, and the hubs from a middling one."""
         order = self.chains.sample.log_density.argsort()
         best = self.chains.sample.take(order[-1:])
         widths = np.abs(self.dynamics.space.chart.slopes(best.y)) * self.dynamics.widths

@@ -18,7 +18,7 @@ _FAR_FROM_A_LIMIT = 4.0  # widths
 class Window:
     """The draws, gradients and log densities `[chain, step]` under `dynamics`.
 
-    `travel` holds each parameter's summed squared moves, over half and over whole trajectories. The last three
+    `travel` holds each parameter's summed squared moves, over half and over whole trajectories. The last two
     fields are shares of the trajectories.
     """
 
@@ -28,7 +28,6 @@ class Window:
     log_densities: Array
     travel: Array
     acceptance: float
-    walled: float
     diverged: float
 
     @functools.cached_property
@@ -65,7 +64,7 @@ class Window:
         return float(half), float(whole)
 
     def times(self) -> Array:
-        """Each parameter's autocorrelation time within the peaks, from neighbouring draws with their tails cut short."""
+        """Each parameter's autocorrelation time within the peaks, from neighbouring draws with tamed tails."""
         tamed = np.tanh(0.3 * self.offsets / np.median(np.abs(self.offsets), axis=(1, 2), keepdims=True))
         moves = np.mean(np.diff(tamed, axis=2) ** 2, axis=(1, 2)) / (2 * tamed.var(axis=(1, 2)))
         return np.maximum(1.0, 2 / np.fmax(moves, 1e-2) - 1)
@@ -114,7 +113,7 @@ class Window:
 
 
 def centred(y: Array, gradients: Array) -> tuple[Array, Array]:
-    """Draws and gradients as `[parameter, draw]`, each about its chain's mean. A chain that still falls counts no more than others."""
+    """Draws and gradients as `[parameter, draw]`, about their chains' means. Far-off chains are weighted down."""
     offsets, pulls = (part - part.mean(axis=2, keepdims=True) for part in (y, gradients))
     virials = np.abs((offsets * pulls).mean(axis=(0, 2)))
     weights = np.maximum(virials, 1.0)[:, None] ** -0.5
