@@ -94,15 +94,16 @@ def against_pyhf() -> None:
         )
 
 
-def against_roostats(runs: int = 40) -> None:
+def against_roostats(runs: int = 150) -> None:
     """Each side's time for a 1% error of the limit, from the scatter of `runs` seeded runs around the true limit."""
     import ROOT
 
     ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.ERROR)
+    model = batpy.BCRooFitModel  # imports are not timed
     workspace = counting_workspace()
 
     def with_batpy(seed):
-        return batpy.BCRooFitModel(workspace).sample(seed=seed).marginal("s").upper_limit(0.95)
+        return model(workspace).sample(seed=seed).marginal("s").upper_limit(0.95)
 
     def with_roostats(seed, proposal):
         ROOT.RooRandom.randomGenerator().SetSeed(seed + 1)
@@ -117,17 +118,7 @@ def against_roostats(runs: int = 40) -> None:
         ROOT.SetOwnership(interval, True)
         return interval.UpperLimit(workspace["s"])
 
-    helper = ROOT.RooStats.ProposalHelper()
-    fit = workspace["model"].fitTo(workspace["obsData"], Save=True, PrintLevel=-1, GlobalObservables={workspace["b0"]})
-    helper.SetVariables(fit.floatParsFinal())
-    helper.SetCovMatrix(fit.covarianceMatrix())
-    helper.SetUpdateProposalParameters(True)
-    helper.SetCacheSize(100)
-    proposals = {
-        "uniform": None,
-        "sequential": ROOT.RooStats.SequentialProposal(3.0),
-        "Hesse": helper.GetProposalFunction(),
-    }
+    proposals = {"uniform": None, "sequential": ROOT.RooStats.SequentialProposal(3.0)}
     sides = {"batpy": with_batpy} | {
         f"RooStats, {name} proposal": lambda seed, each=each: with_roostats(seed, each)
         for name, each in proposals.items()
@@ -139,9 +130,10 @@ def against_roostats(runs: int = 40) -> None:
             times.append(time.process_time())
         first, *later = (end - start for start, end in itertools.pairwise(times))
         error = np.sqrt(np.mean((np.array(limits) / 7.971284 - 1) ** 2))
+        seconds = np.mean(later)
         print(
-            f"{name}: limit {np.mean(limits):.3f}, error {error:.2%} in {np.mean(later):.3f} s (first run {first:.2f} s), "
-            f"so {np.mean(later) * (error / 0.01) ** 2:.3f} s for 1%"
+            f"{name}: limit {np.mean(limits):.3f}, error {error:.2%} in {seconds:.3f} s (first run {first:.2f} s), "
+            f"so {seconds * (error / 0.01) ** 2:.3f} s for 1%"
         )
 
 

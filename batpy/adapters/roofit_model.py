@@ -5,15 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from batpy.adapters.roofit_workspace import (
-    JointPrior,
-    NegativeLogLikelihood,
-    PriorFactor,
-    import_root,
-    limits,
-    open_analysis,
-    quietly,
-)
+from batpy.adapters.roofit_functions import NegativeLogLikelihood, PriorDensity
+from batpy.adapters.roofit_workspace import import_root, limits, open_analysis, quietly
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError, check_choice, suggests_options
 from batpy.model.base import BCModel
@@ -48,7 +41,7 @@ class BCRooFitModel(BCModel):
         """The names of the parameters of interest."""
         self._negative_log_likelihood = NegativeLogLikelihood(analysis, names)
         nodes = len(analysis.config.GetPdf().getComponents())
-        self.likelihood_cost = 1e-6 + 4e-7 * len(names) + nodes * (1e-7 + 5e-9 * analysis.data.numEntries())
+        self.likelihood_cost = 3e-7 + 5e-8 * len(names) + nodes * (1e-7 + 5e-9 * analysis.data.numEntries())
         self._take_prior(names)
 
     def log_likelihood_batch(self, points: Array) -> Array:
@@ -104,15 +97,16 @@ class BCRooFitModel(BCModel):
     def _take_prior(self, names: list[str]) -> None:
         """Factors of one parameter each become its own prior, which can be replaced. Others make a joint prior."""
         analysis, own = self._analysis, defaultdict(list)
-        for factor in analysis.prior_factors():
+        factors = analysis.prior_factors()
+        for factor in factors:
             used = [name for name in names if factor.dependsOn(analysis.workspace.var(name))]
             if len(used) > 1:
-                vars(self)["log_prior"] = JointPrior(analysis, names).log_density
+                vars(self)["log_prior"] = PriorDensity(analysis, names, [each.GetName() for each in factors]).log_joint
                 return
             for name in used:
                 own[name].append(factor.GetName())
-        for name, factors in own.items():
-            self.set_prior(name, PriorFactor(analysis, name, factors).density)
+        for name, its_factors in own.items():
+            self.set_prior(name, PriorDensity(analysis, [name], its_factors).of_one)
 
 
 def _span(lower: float, upper: float, observable: bool) -> tuple[float, float]:

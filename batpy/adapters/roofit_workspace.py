@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from batpy.core.arrays import Array
 from batpy.core.errors import DataError, import_optional, unknown
 from batpy.io.access import as_path, kind_of
 
 _USUAL_DATA = ("obsData", "data_obs", "combData", "data")
-_NAN_TAG = 0x321AB
 _ROOFIT_LOCK = threading.RLock()  # its message and error settings are global
 
 
@@ -21,14 +19,19 @@ def import_root() -> Any:
     return import_optional("ROOT", "conda install -c conda-forge root_base")
 
 
+@functools.cache
+def _settings() -> tuple[Any, Any, Any]:
+    root = import_root()
+    return root.RooMsgService.instance(), root.RooFit.ERROR, root.RooAbsReal
+
+
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Hold back RooFit's progress messages, and its reports of points at which a density fails."""
-    root = import_root()
+    messages, errors_only, real = _settings()
     with _ROOFIT_LOCK:
-        messages, real = root.RooMsgService.instance(), root.RooAbsReal
         level, mode = messages.globalKillBelow(), real.evalErrorLoggingMode()
-        messages.setGlobalKillBelow(root.RooFit.ERROR)
+        messages.setGlobalKillBelow(errors_only)
         real.setEvalErrorLoggingMode(real.Ignore)
         try:
             yield
@@ -74,91 +77,14 @@ class Analysis:
         factors = _factors(prior) if prior else []
         return [each for each in factors if not (each.InheritsFrom("RooUniform") or pdf.dependsOn(each))]
 
-    def joint_prior(self) -> Any:
-        """The product of `prior_factors`, as the user's own object where that has no other factors."""
-        prior, kept = self.config.GetPriorPdf(), self.prior_factors()
-        if not any(self.config.GetPdf().dependsOn(each) for each in _factors(prior)):
+    def product_of(self, factors: Sequence[str]) -> Any:
+        """The product of these factors of the prior. All of them give the user's own pdf, with its conditionals."""
+        prior = self.config.GetPriorPdf()
+        if len(factors) == 1:
+            return self.workspace.pdf(factors[0])
+        if set(factors) == {each.GetName() for each in _factors(prior)}:
             return prior
-        return import_root().RooProdPdf("batpy_prior", "", kept)
-
-
-class RooFunction:
-    """One of the analysis's functions, of the variables `names`. It binds to RooFit in each process that calls it."""
-
-    def __init__(self, analysis: Analysis, names: Sequence[str]) -> None:
-        self.analysis, self.names = analysis, tuple(names)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_bound"}
-
-    def __call__(self, points: Array) -> Array:
-        """The values at `points[n, name]`. Outside a variable's range, where RooFit would clip, they are NaN."""
-        with quietly():
-            value, setters, lower, upper = self._bound
-            inside = ((points >= lower) & (points <= upper)).all(axis=1)
-            found = []
-            for point in points[inside].tolist():
-                for setter, x in zip(setters, point, strict=True):
-                    setter(x)
-                found.append(value())
-        values = np.full(len(points), np.nan)
-        values[inside] = found
-        return values
-
-    def _getter(self) -> Any:
-        raise NotImplementedError
-
-    @functools.cached_property
-    def _bound(self) -> tuple[Any, list[Any], Array, Array]:
-        variables = [self.analysis.workspace.var(name) for name in self.names]
-        lower, upper = np.array([limits(each) for each in variables]).reshape(-1, 2).T
-        return self._getter(), [each.setVal for each in variables], lower, upper
-
-
-class NegativeLogLikelihood(RooFunction):
-    """The ModelConfig's own, with constraint terms and global observables. It is +inf where a density is negative."""
-
-    def __call__(self, points: Array) -> Array:
-        values = super().__call__(points)
-        # RooFit tags a NaN, and packs into it how far below zero the density fell. Any other is a fault of the model.
-        bits = values.view(np.uint64)
-        undershoots = bits.astype(np.uint32).view(np.float32)
-        values[np.isnan(values) & ((bits >> 32) & 0x3FFFF == _NAN_TAG) & (undershoots > 0)] = np.inf
-        return values
-
-    def _getter(self) -> Any:
-        function = self.analysis.config.createNLL(self.analysis.data)
-        function.workspace = self.analysis.workspace  # it must outlive the function
-        return function.getVal
-
-
-class PriorFactor(RooFunction):
-    """The product of the pdfs `factors`, all of one variable."""
-
-    def __init__(self, analysis: Analysis, name: str, factors: Sequence[str]) -> None:
-        super().__init__(analysis, [name])
-        self._factors = tuple(factors)
-
-    def density(self, x: Array) -> Array:
-        return self(np.reshape(x, (-1, 1))).reshape(np.shape(x))
-
-    def _getter(self) -> Any:
-        getters = [self.analysis.workspace.pdf(name).getVal for name in self._factors]
-        return getters[0] if len(getters) == 1 else lambda: np.prod([getter() for getter in getters])
-
-
-class JointPrior(RooFunction):
-    """The whole prior, for one that ties parameters together."""
-
-    def log_density(self, params: Array) -> float:
-        with np.errstate(divide="ignore"):
-            return float(np.log(self(np.asarray(params, float)[None])[0]))
-
-    def _getter(self) -> Any:
-        prior, variables = self.analysis.joint_prior(), map(self.analysis.workspace.var, self.names)
-        prior.workspace = self.analysis.workspace  # it must outlive the function
-        normalised_over = import_root().RooArgSet([variable for variable in variables if prior.dependsOn(variable)])
-        return lambda: prior.getVal(normalised_over)
+        return import_root().RooProdPdf("batpy_prior", "", [self.workspace.pdf(name) for name in factors])
 
 
 def open_analysis(source: Any, workspace: str | None, model_config: str | None, data: str | None) -> Analysis:

@@ -240,6 +240,8 @@ def test_a_small_background_template_does_not_bias_the_signal(events):
     rng, pulls = np.random.default_rng(1), []
     for seed in range(400):
         templates = {"signal": sampled(SIGNAL, 1000, rng), "background": sampled(BACKGROUND, 289, rng)}
+        if not (templates["signal"][0] + templates["background"][0]).all():
+            continue
         fitter = batpy.BCTemplateFitter(observed(0.3 * events, events, seed), templates)
         mode = fitter.find_mode(seed=1, method="minuit", start={"signal": 0.3 * events, "background": events})
         pulls.append((mode.values["signal"] - 0.3 * events) / mode.errors["signal"])

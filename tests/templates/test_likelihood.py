@@ -79,7 +79,7 @@ def test_template_statistics_against_a_direct_maximisation(count, processes):
 def test_an_empty_template_bin_may_hold_one_entry():
     fitter = batpy.BCTemplateFitter([90, 2], {"signal": [0.99, 0.01], "background": [9, 0]})
     first = maximised_directly(90, [9.9, 81.0], [np.inf, 9])
-    second = 2 / 3 * stats.poisson.pmf(2, 0.1) + 1 / 3 * np.exp(maximised_directly(2, [0.1, 9.0], [np.inf, 1]))
+    second = 3 / 4 * stats.poisson.pmf(2, 0.1) + 1 / 4 * np.exp(maximised_directly(2, [0.1, 9.0], [np.inf, 1]))
     assert fitter.log_likelihood(np.array([10.0, 81.0])) == pytest.approx(first + np.log(second), abs=1e-6)
 
 

@@ -43,6 +43,10 @@ class Profile:
         """The derivatives of `log_ratio` by the means."""
         return (self._ratio - 1) / (1 + self._tilts)
 
+    def best_factors(self) -> Array:
+        """The true means that maximise the likelihood, as factors on the nominal ones."""
+        return 1 / (1 + self._tilts)
+
     def draw_means(self, rng: np.random.Generator) -> Array:
         """True means around the best ones: gamma distributed, given a Gaussian split of the count among processes."""
         shares = self._means * self._ratio / (1 + self._tilts)

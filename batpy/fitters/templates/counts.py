@@ -19,14 +19,12 @@ _MOST_REDRAWN = 1e15  # entries; NumPy draws no larger Poisson counts
 class Observation:
     """The bin contents `observed[point, bin]` and the templates' effective `entries[process, point, bin]`.
 
-    Their point axes have length 1, except for toys. `scale[bin]` turns weighted contents into effective counts, and
-    `chance[bin]` is the probability that an empty bin of a finite sample hides an entry.
+    Their point axes have length 1, except for toys. `scale[bin]` turns weighted contents into effective counts.
     """
 
     observed: Array
     entries: Array
     scale: Array
-    chance: Array
 
     def nominal(self, means: Array) -> Array:
         """The summed means `[point, bin]` as the templates give them."""
@@ -42,14 +40,16 @@ class Observation:
         contents = rng.poisson(np.maximum(self.nominal(means), 0) * self.scale) / self.scale
         sampled = (self.entries > 0) & (self.entries < _MOST_REDRAWN)
         entries = np.where(sampled, self.entries, 1.0)
-        return contents, np.where(sampled, rng.poisson(entries, means.shape) / entries, 1.0)
+        return contents, np.where(sampled, rng.poisson(entries, means.shape) / entries, self.entries > 0)
 
     def redrawn(self, contents: Array, factors: Array) -> tuple["Observation", Array]:
-        """The observation of what `draw` gave, and the factors on the means that go with it."""
-        lost = (factors == 0) & (self.entries > 0)
-        entries = np.where(np.isinf(self.entries), 1.0, factors) * self.entries
-        on_means = np.where(lost, 1 / np.where(lost, self.entries, 1.0), factors)
-        return Observation(contents, entries, self.scale, self.chance), on_means
+        """The observation with other contents and `factors` on the entries, and the factors on the means there.
+
+        The factor of a gap is on the one entry that it might hide.
+        """
+        exact, units = np.isinf(self.entries), np.where(self.entries > 0, self.entries, 1.0)
+        on_means = np.where((factors == 0) & ~exact, 1 / units, factors)
+        return Observation(contents, np.where(exact, 1.0, factors) * units, self.scale), on_means
 
     def counts(self) -> "ExactCounts | UncertainCounts":
         return ExactCounts(self) if np.isinf(self.entries).all() else UncertainCounts(self)
@@ -81,6 +81,10 @@ class ExactCounts:
         """For each point and bin, twice the log of the likelihood ratio to a prediction that equals the data."""
         return 2 * special.kl_div(self._counts, means.sum(axis=0) * self._scale)
 
+    def best_factors(self, means: Array) -> Array:
+        """The factors on the templates' bins that the fit prefers."""
+        return np.ones(means.shape)
+
     def draw_means(self, means: Array, rng: np.random.Generator) -> Array:
         """True means, drawn within the templates' statistical uncertainty as the data narrow it."""
         return means
@@ -98,7 +102,7 @@ class UncertainCounts:
     def __init__(self, observation: Observation) -> None:
         scale, filled = observation.scale, observation.entries > 0
         self._scale, self._bins, self._gaps = scale, len(scale), np.flatnonzero(~filled.all(axis=(0, 1)))
-        self._chance = observation.chance[self._gaps]
+        self._chance = _chance_of_an_entry(observation.entries)[:, self._gaps]
         # The second scoring of the gaps follows after all bins, as further columns.
         self._columns = np.append(np.arange(self._bins), self._gaps)
         self._counts = (observation.observed * scale)[:, self._columns]
@@ -111,13 +115,17 @@ class UncertainCounts:
 
     def slopes(self, means: Array) -> Array:
         profile = self._profile(means)
-        slopes, filled = np.split(profile.slopes() * self._factors, [self._bins], axis=-1)
-        if len(self._gaps):
-            slopes[..., self._gaps] += self._mixed(profile)[1] * (filled - slopes[..., self._gaps])
-        return slopes
+        return self._averaged(profile, profile.slopes() * self._factors)
 
     def deviances(self, means: Array) -> Array:
-        return -2 * self._mixed(self._profile(means))[0]
+        """That a gap is better filled is no misfit, so it counts by its better scoring."""
+        ratios, filled = np.split(self._profile(means).log_ratio(), [self._bins], axis=1)
+        ratios[:, self._gaps] = np.maximum(ratios[:, self._gaps], filled)
+        return -2 * ratios
+
+    def best_factors(self, means: Array) -> Array:
+        profile = self._profile(means)
+        return self._averaged(profile, profile.best_factors() * (self._factors > 0))
 
     def draw_means(self, means: Array, rng: np.random.Generator) -> Array:
         profile = self._profile(means)
@@ -129,9 +137,27 @@ class UncertainCounts:
     def _profile(self, means: Array) -> Profile:
         return Profile(self._counts, means.take(self._columns, axis=-1) * self._factors, self._entries)
 
+    def _averaged(self, profile: Profile, columns: Array) -> Array:
+        """Values for each bin from those of the columns, by how probable each scoring of a gap is."""
+        values, filled = np.split(columns, [self._bins], axis=-1)
+        if len(self._gaps):
+            values[..., self._gaps] += self._mixed(profile)[1] * (filled - values[..., self._gaps])
+        return values
+
     def _mixed(self, profile: Profile) -> tuple[Array, Array]:
         """Each bin's log likelihood ratio from those of the columns, and the probability that each gap is filled."""
         mixed, filled = np.split(profile.log_ratio(), [self._bins], axis=1)
         filled += np.log(self._chance)
         either = mixed[:, self._gaps] = np.logaddexp(mixed[:, self._gaps] + np.log1p(-self._chance), filled)
         return mixed, np.exp(filled - np.where(either > -np.inf, either, 0.0))
+
+
+def _chance_of_an_entry(entries: Array) -> Array:
+    """The probability `[point, bin]` that the gaps in a bin hide an entry.
+
+    After Good and Turing, the empty bins of a sample hide about as many entries as it has bins with just one.
+    """
+    empty = entries == 0
+    singles = (~empty & (entries < 1.5)).sum(axis=2, keepdims=True)
+    chances = (singles + 0.5) / (singles + empty.sum(axis=2, keepdims=True) + 1)
+    return np.where(empty, chances, chances.max(axis=0)).min(axis=0)

@@ -7,24 +7,32 @@ of the counts and of those measurements, given their scores, which allows for th
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from batpy.core.arrays import Array
 from batpy.core.priors import Density
 from batpy.core.seeding import stream
-from batpy.fitters.templates.counts import Observation
 from batpy.fitters.templates.likelihood import TemplateLikelihood
 from batpy.results.p_value import PValue
 
-_TOYS = 2000
-_TOYS_PER_DIRECTION = 12
+_TOYS = 1000
+_TOYS_PER_PARAMETER = 12
 _MEANS_PER_CHUNK = 2**17
 _STEP = 1e-3
 _RANK_TOLERANCE = 1e-7
 _LARGEST_BIAS = 0.03  # of the chi-square's mean, in its standard deviations
 _TOY_STREAM = 62
+
+
+class Linearised(NamedTuple):
+    """The derivatives `slopes[parameter, process, bin]` of the means, and each prior as the Gaussian that it is at the
+    mode. A prior that does not bend downwards has a curvature and a pull of 0."""
+
+    slopes: Array
+    curvatures: Array
+    pulls: Array
 
 
 def p_value_at(
@@ -33,55 +41,59 @@ def p_value_at(
     """The p-value at the mode `params`. `priors` are those of the fitted parameters, by their positions."""
     observation, means = likelihood.observation, likelihood.means_at(params)
     total, variance = observation.nominal(means)[0], observation.variances(means)[0]
-    used = variance > 0
-    spread = np.sqrt(variance[used])
-    slopes, curvatures, pulls = _linearised(likelihood, params, priors)
-    measured = np.flatnonzero(curvatures)
-    design = np.vstack([slopes.T[used] / spread[:, None], np.diag(np.sqrt(curvatures))[measured]])
-    lengths = np.linalg.norm(design, axis=0)
-    fitted = design[:, lengths > 0] / lengths[lengths > 0]
-    directions = linalg.orth(fitted, _RANK_TOLERANCE) if fitted.size else fitted
-    dof = len(design) - directions.shape[1]
+    used, linear = variance > 0, _linearised(likelihood, params, priors)
+    by_bin = observation.nominal(linear.slopes.swapaxes(0, 1))[:, used] / np.sqrt(variance[used])
+    design = np.hstack([by_bin, np.diag(np.sqrt(linear.curvatures))[:, linear.curvatures > 0]])
+    dof = design.shape[1] - _rank(design)
     if dof < 1:
         return None
-    statistic = float(likelihood.counts.deviances(means).sum() + pulls @ pulls)
+    statistic = float(likelihood.counts.deviances(means).sum() + linear.pulls @ linear.pulls)
     with np.errstate(divide="ignore"):
         bias = np.sum(variance[used] / total[used] ** 2) / 6
     if bias < _LARGEST_BIAS * math.sqrt(2 * dof):
-        return PValue.from_chi_square(statistic, dof, "likelihood ratio")
-    rng = stream(seed, _TOY_STREAM)
-    residuals, deviances = _toys(observation, means, max(_TOYS, _TOYS_PER_DIRECTION * (directions.shape[1] + 2)), rng)
-    toy_pulls = rng.standard_normal((len(residuals), len(measured)))
-    scores = (
-        np.hstack([(residuals - (observation.observed - total))[:, used] / spread, toy_pulls - pulls[measured]])
-        @ directions
-    )
-    toys = deviances + np.vecdot(toy_pulls, toy_pulls)
-    return PValue.from_toys(statistic, toys, "likelihood ratio", seed, scores if scores.size else None)
+        return PValue.from_chi_square(statistic, dof, "likelihood ratio, by the chi-square law")
+    toys, scores = _toys(likelihood, means, linear, stream(seed, _TOY_STREAM))
+    return PValue.from_toys(statistic, toys, "likelihood ratio, ranked among toys", seed, scores if priors else None)
 
 
-def _linearised(likelihood: TemplateLikelihood, params: Array, priors: Mapping[int, Density]) -> tuple[Array, ...]:
-    """The slopes `[parameter, bin]` of the prediction, and each prior as a Gaussian: its curvature and its pull."""
-    points = np.tile(params, (len(priors), 2, 1))
-    steps, curvatures, pulls = np.zeros((3, len(priors)))
+def _linearised(likelihood: TemplateLikelihood, params: Array, priors: Mapping[int, Density]) -> Linearised:
+    slopes = np.empty((len(priors), len(likelihood.processes), likelihood.bins))
+    curvatures, pulls = np.zeros((2, len(priors)))
     for row, (position, prior) in enumerate(priors.items()):
-        value = params[position]
+        value, ends = params[position], np.array([params, params])
         width = min(prior.upper - prior.lower, max(abs(value), 1.0))
-        step = steps[row] = min(_STEP * width, 0.5 * (value - prior.lower), 0.5 * (prior.upper - value))
-        points[row, :, position] = value - step, value + step
+        step = min(_STEP * width, 0.5 * (value - prior.lower), 0.5 * (prior.upper - value))
+        ends[:, position] = value - step, value + step
+        slopes[row] = np.diff(next(likelihood.means(ends)), axis=1)[:, 0] / (2 * step)
         below, here, above = prior.logpdf(value + step * np.arange(-1, 2))
         if (bend := 2 * here - below - above) > 1e-12 * max(1.0, abs(here)):
             curvatures[row], pulls[row] = bend / step**2, 0.5 * (above - below) / math.sqrt(bend)
-    chunks = [likelihood.observation.nominal(means) for means in likelihood.means(points.reshape(-1, len(params)))]
-    totals = np.concatenate([np.empty((0, likelihood.bins)), *chunks])
-    return (totals[1::2] - totals[::2]) / (2 * steps[:, None]), curvatures, pulls
+    return Linearised(slopes, curvatures, pulls)
 
 
-def _toys(observation: Observation, means: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-    """For toys drawn around `means`: their contents `[toy, bin]` less their own templates' sum, and their deviances."""
-    residuals, deviances = [], []
+def _rank(rows: Array) -> int:
+    """The number of directions in which the parameters can move the prediction."""
+    lengths = np.linalg.norm(rows, axis=1)
+    units = rows[lengths > 0] / lengths[lengths > 0, None]
+    return int(np.linalg.matrix_rank(units, _RANK_TOLERANCE)) if units.size else 0
+
+
+def _toys(
+    likelihood: TemplateLikelihood, means: Array, linear: Linearised, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The statistic of toys at the mode, templates' bins included, and their scores less that of the data."""
+
+    def scores(slopes: Array, pulls: Array) -> Array:
+        return np.tensordot(slopes, linear.slopes, [(0, 2), (1, 2)]) + pulls * np.sqrt(linear.curvatures)
+
+    observation, counts = likelihood.observation, likelihood.counts
+    truth, best = observation.redrawn(observation.observed, counts.best_factors(means))
+    own = scores(counts.slopes(means) * np.ones(means.shape), linear.pulls)
+    count, statistics, toy_scores = max(_TOYS, _TOYS_PER_PARAMETER * (len(linear.pulls) + 2)), [], []
     for rows in np.array_split(np.zeros(count, int), min(count, math.ceil(count * means.size / _MEANS_PER_CHUNK))):
-        toys, factors = observation.redrawn(*observation.draw(means[:, rows], rng))
-        residuals.append(toys.observed - toys.nominal(means * factors))
-        deviances.append(toys.counts().deviances(means * factors).sum(axis=1))
-    return np.concatenate(residuals), np.concatenate(deviances)
+        toys, factors = truth.redrawn(*truth.draw((means * best)[:, rows], rng))
+        pulls = rng.standard_normal((len(rows), len(linear.pulls))) * (linear.curvatures > 0)
+        toy_counts, factors = toys.counts(), factors * best
+        statistics.append(toy_counts.deviances(means * factors).sum(axis=1) + np.vecdot(pulls, pulls))
+        toy_scores.append(scores(toy_counts.slopes(means * factors) * factors, pulls) - own)
+    return np.concatenate(statistics), np.concatenate(toy_scores)

@@ -63,9 +63,9 @@ class TemplateLikelihood:
         given = _observation(data, self.given.entries)
         if not redrawn:
             return dataclasses.replace(self, given=given, observation=given, factors=None)
-        factors = np.ones(given.entries.shape)
+        factors = 1.0 * (given.entries > 0)
         for (row, process), (channel, bins) in itertools.product(enumerate(self.processes), self.channels.items()):
-            factors[row, 0, bins] = redrawn.get((process, channel), 1.0)
+            factors[row, 0, bins] = redrawn.get((process, channel), factors[row, 0, bins])
         observation, on_means = given.redrawn(given.observed, factors)
         return dataclasses.replace(self, given=given, observation=observation, factors=on_means)
 
@@ -164,6 +164,4 @@ def build_likelihood(
 def _observation(data: Channels, entries: Array) -> Observation:
     observed = np.concatenate([histogram.values().ravel() for histogram in data.values()])
     scale = np.concatenate([count_scales(histogram).ravel() for histogram in data.values()])
-    sizes = np.array([histogram.values().size for histogram in data.values()])
-    # On average a template hides less than one entry, however many of its bins are empty.
-    return Observation(observed[None], entries, scale, np.repeat(1 / (sizes + 1), sizes))
+    return Observation(observed[None], entries, scale)
