@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,13 +12,14 @@ import batpy
 from batpy.evaluation.batch.runner import NumpyBatch
 from batpy.evaluation.compiled.runner import Compiled
 from batpy.evaluation.method import Layout, Unsupported
+from examples.parabola import Parabola
 
 X = np.linspace(0.5, 3, 6)
 COUNTS = np.array([0, 3, 1, 4, 2, 7])
 MATRIX = np.eye(3) + 0.2
 SPLINE = interpolate.CubicSpline(X, np.sin(X))
 FROZEN = stats.norm(1, 2)
-POINTS = np.random.default_rng(0).uniform(0.5, 2, (3, 40))
+POINTS = np.random.default_rng(0).uniform(0.5, 2, (3, 400))
 
 
 @dataclass
@@ -95,7 +97,7 @@ class Styles(batpy.BCModel):
     def masks(self, p):
         expected = p[0] - p[1] * X
         expected[expected < 0.1] = 0.1
-        return np.where(X > p[2], np.log(expected), -expected).sum()
+        return np.where(p[2] < X, np.log(expected), -expected).sum()
 
     def interpolation(self, p):
         return SPLINE(p[0]) + np.interp(p[1], X, X**2) + np.polyval(p, X).sum()
@@ -114,6 +116,37 @@ class Styles(batpy.BCModel):
     def whole_numbers(self, p):
         return X[int(2 * p[0])] + COUNTS[-1] ** 2 / 2 + p[1] // 0.3
 
+    def nested_indices(self, p):
+        matrix = np.zeros((2, 3))
+        matrix[0][1], matrix[1][2] = p[0], p[1]
+        return np.sum(matrix * X.reshape(2, 3))
+
+    def piecewise(self, x, p):
+        if x < p[0]:
+            return 1.0, x
+        if x < p[0] + p[1] and not p[2] > 1.5:
+            return math.sqrt(x - p[0]), 2.0
+        return p[1], p[2] if x > 2 * p[2] else 0.0
+
+    def many_branches(self, p):
+        total, filled = 0.0, np.zeros(len(X))
+        for i, x in enumerate(X):
+            if x > 2.5 * p[1] or 0.9 < x * p[2] < 1.1:
+                continue
+            first, second = self.piecewise(x, p)
+            if first > second:
+                filled[i] += first
+                if p[0] * x > 5:
+                    return -np.inf
+            elif i % 2:
+                first, second = second, first
+                for k in range(2):
+                    total -= k * x
+            else:
+                total *= 0.9
+            total += first - 2 * second
+        return total + filled @ X
+
     def swallowed_errors(self, p):
         try:
             return math.sqrt(p[0] - 1)
@@ -124,7 +157,7 @@ class Styles(batpy.BCModel):
         return p[0] if isinstance(p[0], float) and isinstance(p, np.ndarray) else -1.0
 
 
-BATCHED = [name for name in vars(Styles) if not name.startswith("_") and name != "curve"]
+BATCHED = [name for name in vars(Styles) if not name.startswith("_") and name not in ("curve", "piecewise")]
 COMPILED = ["arrays", "loop_with_if", "objects", "early_return"]
 COMPILED_TOO = [
     "scipy_families",
@@ -143,6 +176,7 @@ def expected(function):
 
 
 @pytest.mark.parametrize("name", [name for name in BATCHED if name != "swallowed_errors"])
+@np.errstate(invalid="ignore")
 def test_a_batch_gives_the_plain_values(name):
     function = getattr(Styles(), name)
     np.testing.assert_allclose(NumpyBatch(function, POINTS[:, 0])(POINTS), expected(function), rtol=1e-9)
@@ -153,6 +187,11 @@ def test_compiled_code_gives_the_plain_values(name):
     function = getattr(Styles(), name)
     compiled = Compiled(function, Layout(("a", "b", "c"), np.zeros(3), np.arange(3)), 0.0)
     np.testing.assert_allclose(compiled(POINTS), expected(function), rtol=1e-9)
+
+
+def test_the_talks_model_runs_on_the_fast_path():
+    model = Parabola(batpy.read_table(Path(__file__).parents[2] / "examples" / "data" / "parabola.dat"))
+    assert model.sample(seed=1).run.evaluator == "NumPy batch"
 
 
 def test_an_error_that_the_function_catches_is_left_to_the_plain_loop():

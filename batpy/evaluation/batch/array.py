@@ -53,13 +53,14 @@ class Trace:
 class Batch(NDArrayOperatorsMixin):
     """Values for many points. Without a `trace` it does not depend on the parameters yet."""
 
-    __slots__ = ("data", "trace")
+    __slots__ = ("_whole", "data", "trace")
     __array_priority__ = 1e6
     __pandas_priority__ = 1_000_000
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, data: Array, trace: Trace | None) -> None:
+    def __init__(self, data: Array, trace: Trace | None, whole: "tuple[Batch, Any] | None" = None) -> None:
         self.data, self.trace = data, trace
+        self._whole = whole  # the array and the index that this is a view of
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -151,7 +152,9 @@ class Batch(NDArrayOperatorsMixin):
     def __getitem__(self, key: Any) -> "Batch":
         part = self.data[_with_batch_axis(key)]
         # A number taken from an array must not follow later changes to that array.
-        return Batch(part.copy() if part.ndim == 1 else part, self.trace)
+        if part.ndim == 1:
+            return Batch(part.copy(), self.trace)
+        return Batch(part, self.trace, (self, key) if self.trace is None else None)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(key, Batch) and key.dtype == bool and key.shape == self.shape and not np.ndim(value):
@@ -159,9 +162,19 @@ class Batch(NDArrayOperatorsMixin):
         if isinstance(value, list | tuple):
             value = lift(value)
         if isinstance(value, Batch) and self.trace is None and value.trace is not None:
-            self.data = self.data + np.zeros_like(value.data, self.data.dtype, shape=value.data.shape[-1:])
-            self.trace = value.trace
+            self._widen(value)
         self.data[_with_batch_axis(key)] = operand(value)
+
+    def _widen(self, like: "Batch") -> None:
+        """Make room for a value for each point, in the array that this is a view of if there is one."""
+        if self._whole is None:
+            self.data = self.data + np.zeros_like(like.data, self.data.dtype, shape=like.data.shape[-1:])
+        else:
+            whole, key = self._whole
+            if whole.trace is None:
+                whole._widen(like)
+            self.data = whole[key].data
+        self.trace = like.trace
 
     def __pow__(self, exponent: Any) -> Any:
         if isinstance(exponent, int | float) and self.data.dtype.kind == "f":

@@ -14,7 +14,7 @@ from batpy.evaluation.method import Unsupported, Work
 
 _ELEMENTS_PER_CHUNK = 2**16
 _FEWEST_POINTS_PER_CHUNK = 16  # with fewer, NumPy's inner loops are shorter than for a single point
-_MOST_GROUPS = 12
+_GROUPS_BEFORE_MERGING, _MOST_GROUPS = 3, 12
 _SECONDS_PER_OPERATION = 2.5e-6
 
 
@@ -23,7 +23,7 @@ class BatchedFunction:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         _keep_freed_memory()
-        self._function = Shadows(function).of(function)
+        self._original, self._function, self._merging = function, Shadows(function).of(function), False
         self.work = Work()
 
     def run(self, columns: Array, arguments: Callable[[Batch], tuple[Any, ...]]) -> Array:
@@ -51,6 +51,9 @@ class BatchedFunction:
             waiting = [np.flatnonzero(split.mask), np.flatnonzero(~split.mask)]
         done: list[tuple[Array, Array]] = []
         while waiting:
+            if len(waiting) + len(done) > _GROUPS_BEFORE_MERGING and not self._merging:
+                self._function, self._merging = Shadows(self._original, merging=True).of(self._original), True
+                return self.run_in_groups(columns, arguments)
             if len(waiting) + len(done) > _MOST_GROUPS:
                 raise Unsupported("it branches on the parameters in too many places")
             group = waiting.pop()

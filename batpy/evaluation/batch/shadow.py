@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from batpy.evaluation.batch.array import Batch
+from batpy.evaluation.batch.merging import HELPERS, merged_code
 from batpy.evaluation.batch.stand_ins import BUILTINS, stand_in_for
 from batpy.evaluation.user_code import UserCode, outer_values
 
@@ -28,12 +29,12 @@ class _Namespace:
 
 
 class Shadows:
-    """Makes each shadow once, as it is first reached from `root`."""
+    """Makes each shadow once, as it is first reached from `root`. With `merging`, functions run both branches."""
 
-    def __init__(self, root: Any) -> None:
-        self._user_code = UserCode(root)
+    def __init__(self, root: Any, merging: bool = False) -> None:
+        self._user_code, self._merging = UserCode(root), merging
         self._made: dict[int, tuple[Any, Any]] = {}  # holds the original, so that its id stays taken
-        self._builtins = vars(builtins) | BUILTINS | {"__import__": self._import, "super": self._super}
+        self._builtins = vars(builtins) | BUILTINS | HELPERS | {"__import__": self._import, "super": self._super}
 
     def of(self, value: Any) -> Any:
         """The shadow of `value`, or `value` itself where it needs none."""
@@ -72,7 +73,8 @@ class Shadows:
         cells = {name: CellType() for name in function.__code__.co_freevars}
         scope: dict[str, Any] = {"__builtins__": self._builtins, "__name__": function.__module__}
         scope["__package__"] = function.__globals__.get("__package__")
-        shadow = FunctionType(function.__code__, scope, function.__name__, None, tuple(cells.values()))
+        code = merged_code(function) if self._merging else function.__code__
+        shadow = FunctionType(code, scope, function.__name__, None, tuple(cells[name] for name in code.co_freevars))
         self._remember(function, shadow)
         for name, value in outer_values(function).items():
             if name in cells:

@@ -18,8 +18,8 @@ import numba
 
 from batpy.core.table import Table
 from batpy.evaluation.compiled.library import as_constant, as_python_function
-from batpy.evaluation.compiled.source import definition_of
 from batpy.evaluation.method import Unsupported
+from batpy.evaluation.source import definition_of
 from batpy.evaluation.user_code import UserCode, outer_values
 
 _DEEPEST_CALL = 40

@@ -9,8 +9,8 @@ from types import FunctionType
 from batpy.evaluation.method import Unsupported
 
 
-def definition_of(function: FunctionType) -> ast.FunctionDef:
-    """A fresh `def` for `function`, without decorators, annotations or defaults."""
+def node_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda:
+    """A fresh copy of the syntax of `function`."""
     code = function.__code__
     tree = _parse("".join(linecache.getlines(code.co_filename, function.__globals__)))
     places = [(line, column) for line, _, column, end in code.co_positions() if line and column is not None and end]
@@ -24,7 +24,12 @@ def definition_of(function: FunctionType) -> ast.FunctionDef:
     ]
     if not candidates:
         raise Unsupported(f"the source of {function.__qualname__} cannot be found")
-    node = copy.deepcopy(candidates[-1])
+    return copy.deepcopy(candidates[-1])
+
+
+def definition_of(function: FunctionType) -> ast.FunctionDef:
+    """A `def` with the body of `function`, and no arguments yet."""
+    node = node_of(function)
     if node.args.vararg or node.args.kwarg:
         raise Unsupported(f"{function.__qualname__} takes *args or **kwargs")
     definition = ast.parse("def function(): pass").body[0]
