@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from batpy.cli.fit_input import DESCRIBED_LAYOUTS, Found, find_data
-from batpy.core.errors import DataError, ModelError
+from batpy.cli.outputs import check_output
+from batpy.core.errors import ModelError
 from batpy.core.priors import SplitNormal
 from batpy.fitters.counts import bins_within, checked_range, cropped
 from batpy.fitters.curves.fitter import CurveFitter
@@ -35,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model = parser.add_argument_group("the model")
     model.add_argument(
         "-f", "--function", required=True, metavar="FORMULA",
-        help=f"a formula of x, which may use the shapes {', '.join(SHAPES)}, pol0, pol1, ...",
+        help=f"a formula of x, which may use the shapes {', '.join(SHAPES)}, and pol0 to pol19",
     )  # fmt: skip
     model.add_argument(
         "-p", "--parameter", action="extend", nargs="+", default=[], metavar="NAME=...",
@@ -129,12 +130,7 @@ def _outputs(options: argparse.Namespace) -> list[Path]:
     stem = stem[: -len(suffix)] if (suffix := Path(stem).suffix) in (".root", ".pdf", ".html") else stem
     paths = [Path(f"{stem}.{suffix}") for suffix in ("root", options.report) if suffix != "none"]
     for path in paths:
-        if not path.parent.is_dir():
-            raise DataError(f"There is no folder {path.parent} to write {path.name} in.")
-        if path.exists() and path.samefile(options.file):
-            raise DataError(f"{path} is the file with the data. Choose another --output.")
-        if path.exists() and not options.overwrite:
-            raise DataError(f"{path} exists. Choose another --output, or replace it with --overwrite.")
+        check_output(path, options.file, options.overwrite)
     return paths
 
 

@@ -27,9 +27,7 @@ class Fitter(BCModel, ABC):
         # The result draws its curves later, and must not follow what is done to this model in between.
         return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, mode.values.array, seed))
 
-    def p_value(  # type: ignore[override]
-        self, statistic: Any = None, *, mode: Mode | None = None, seed: Any = None, **options: Any
-    ) -> PValue:
+    def p_value(self, statistic: Any = None, *, mode: Mode | None = None, seed: Any = None, **options: Any) -> PValue:
         """The p-value that `fit` gives, without sampling. With a `statistic` or other options, that of any model."""
         if statistic is not None or options:
             return super().p_value(statistic, mode=mode, seed=seed, **options)

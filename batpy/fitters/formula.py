@@ -10,7 +10,8 @@ from batpy.core.formula import Name, Node, children, evaluate, names_in, parse_e
 from batpy.fitters import shapes
 
 SHAPES = ("gaussian", "exponential", "breit_wigner", "voigt", "crystal_ball", "turn_on", "logistic")
-_TERM = re.compile(rf"(?P<shape>{'|'.join(SHAPES)}|pol(?P<degree>[0-9]{{1,2}}))(?P<suffix>_\w+)?")
+MOST_SHAPES = 200
+_TERM = re.compile(rf"(?P<shape>{'|'.join(SHAPES)}|pol(?P<degree>1?[0-9]))(?P<suffix>_\w+)?")
 
 
 class Term(NamedTuple):
@@ -45,7 +46,7 @@ class Formula:
             listed = ", ".join(map(repr, missing[:20]))
             raise ModelError(
                 f"Give {listed} a range, a prior or a fixed value. In a formula, every name is a parameter, except "
-                f"for {', '.join(self._coordinates)}, pi and the shapes {', '.join(SHAPES)}, pol0, pol1, ..."
+                f"for {', '.join(self._coordinates)}, pi and the shapes {', '.join(SHAPES)}, and pol0 to pol19."
             )
         keys = (*self._coordinates, *names)
         return lambda *values: self.value(dict(zip(keys, values, strict=True)))
@@ -58,7 +59,7 @@ class Formula:
 
 
 def _terms(tree: Node) -> dict[str, Term]:
-    terms, taken = {}, set()
+    terms, taken = dict[str, Term](), set[str]()
     for match in filter(None, map(_TERM.fullmatch, _every_name(tree))):
         if match["degree"] is None:
             shape = getattr(shapes, match["shape"])
@@ -71,6 +72,8 @@ def _terms(tree: Node) -> dict[str, Term]:
                 f"Two shapes in the formula would share the parameter {shared[0]!r}. Give each a suffix, which its "
                 f"parameters then carry, as in {match['shape']}_1 + {match['shape']}_2."
             )
+        if len(terms) > MOST_SHAPES:
+            raise ModelError(f"A formula can hold at most {MOST_SHAPES} shapes. Write a larger one in Python.")
         taken |= set(term.parameters)
     return terms
 

@@ -69,7 +69,7 @@ class BCGraphFitter(CurveFitter):
                 f"The covariance matrix has {len(self._covariance)} rows, but there are {len(graph)} points."
             )
         errors = np.sqrt(np.diag(self._covariance))
-        if graph.y_up is not None and not np.allclose([graph.y_down, graph.y_up], errors, rtol=1e-6, atol=0):
+        if graph.y_up is not None and not np.allclose(np.array([graph.y_down, graph.y_up]), errors, rtol=1e-6, atol=0):
             raise DataError(
                 "The points have errors of y that are not those of the covariance matrix. Put all errors into the "
                 "matrix, adding independent ones to its diagonal, and pass (x, y) or (x, y, None, x_error)."
@@ -89,7 +89,7 @@ class _Independent(CurveLikelihood):
     def __init__(self, curve: Curve, probe: Probe, graph: Graph, rows: Array) -> None:
         super().__init__(curve, probe)
         self._whole, self._rows = graph, rows
-        self._graph = Graph(*(None if part is None else part[rows] for part in vars(graph).values()))
+        self._graph = Graph(**{name: part[rows] for name, part in vars(graph).items() if part is not None})
         x, self._y, self._down, self._up, self._left, self._right = (
             np.zeros((len(rows), 1)) if part is None else part[:, None] for part in vars(self._graph).values()
         )

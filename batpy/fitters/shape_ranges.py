@@ -38,7 +38,7 @@ def suggested_ranges(formula: Formula, x: Array, top: float, signed: bool, bound
         "alpha": (0.1, 5.0),
         "n": (1.1, 30.0),
     }
-    ranges = {}
+    ranges: dict[str, Any] = {}
     for term in formula.terms.values():
         own = _coefficient_ranges(term, low, high, most) if term.shape is shapes.polynomial else common
         ranges |= {name: own[role] for name, role in term.parameters.items()}

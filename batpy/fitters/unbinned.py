@@ -75,7 +75,7 @@ class BCUnbinnedFitter(CurveFitter):
         if isinstance(data, Table) and len(data.names) == 1:
             data = data[0]
         try:
-            events = np.ma.array(data, float, copy=True).filled(np.nan)
+            events: Array = np.ma.array(data, float, copy=True).filled(np.nan)
         except (TypeError, ValueError):
             raise DataError(f"The events must be one array of numbers, but got {type(data).__name__}.") from None
         if events.ndim != 1:
@@ -167,7 +167,7 @@ class _Events(IntegratedLikelihood):
 
         Each round adds edges where the last one found the mass, so that narrow peaks are resolved.
         """
-        edges = np.linspace(*self._folding.edges[[0, -1]], _FINE_CELLS + 1)
+        edges = np.linspace(self._folding.edges[0], self._folding.edges[-1], _FINE_CELLS + 1)
         for left in reversed(range(rounds)):
             below = np.append(0.0, np.cumsum(self._masses(edges, params[:, None])))
             if left:

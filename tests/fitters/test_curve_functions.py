@@ -90,6 +90,7 @@ BATCHED = {
     "star": lambda x, *p: plateau(x, *p),
     "partial": functools.partial(lambda x, a, m, s, b: b - 5 + with_math(x, a, m, s), b=5),
     "scipy": lambda x, a, m, s: 5 + a * s * math.sqrt(2 * math.pi) * scipy.stats.norm.pdf(np.maximum(x, m), m, s),
+    "select": lambda x, a, m, s: 5 + np.select([x < m], [a], a * np.exp(-0.5 * ((x - m) / s) ** 2)),
     "formula": "5 + a * exp(-0.5 * ((x > m) * (x - m) / s)^2)",
 }
 OTHERS = {
@@ -117,6 +118,16 @@ def test_usual_styles_run_in_batches(style, monkeypatch):
     monkeypatch.setattr(curve, "_at", lambda *arguments: plain_calls.append(1) or original(*arguments))
     fitter.log_likelihood_batch(POINTS)
     assert len(plain_calls) <= 2
+
+
+def test_underflow_in_far_tails_does_not_end_the_batches():
+    def peak(x, n, s):
+        return n * scipy.stats.norm.pdf(x, 0, s)
+
+    fitter = batpy.BCHistogramFitter(peak, (COUNTS, EDGES), {"n": (0, 1e3), "s": (0, 1)})
+    for width in np.linspace(0.02, 0.3, 8):
+        fitter.log_likelihood_batch(np.c_[np.full(40, 500), width * np.linspace(1, 1.5, 40)])
+    assert all(len(ways) == 3 for ways in fitter._sealed.likelihood.curve._ways.values())
 
 
 def test_a_changed_global_is_seen():

@@ -30,6 +30,7 @@ _MOST_POINTS_ONE_BY_ONE = 3
 _MANY_SITES = 2048  # a vectorised function then needs no batch to be fast, and a loop over x is too slow
 _AUDITED_SITES = 8
 _TOLERANCE = 1e-7
+UNDERFLOW = 1e-280  # below it, a value may have lost digits on its way
 _SECONDS_PER_VALUE_IF_UNCOUNTED = 5e-8
 _SLOW_SECONDS_PER_VALUE = 5e-7
 _ROLE = "The fit function"
@@ -38,8 +39,9 @@ _ROLE = "The fit function"
 class Curve:
     """Runs `function` on batches, and holds every batch to what the function gives as written.
 
-    The fast way passes x as an array and the parameters as `Batch` values. Where that fails, as with an `if` on x,
-    x becomes one more parameter of an `AutoEvaluator`. Columns beyond those of `names` are ignored.
+    The first way passes x as an array and the parameters as `Batch` values. Library functions that do not know those
+    get plain arrays. Where that fails too, as with an `if` on x, x becomes one more parameter of an `AutoEvaluator`.
+    Columns beyond those of `names` are ignored.
     """
 
     def __init__(self, function: Function, names: Sequence[str], axes: int = 1) -> None:
@@ -61,7 +63,7 @@ class Curve:
         columns, sites = columns[: len(self._names) - self._axes], x.shape[1]
         if self._is_vectorised(x, columns) and (columns.shape[1] <= _MOST_POINTS_ONE_BY_ONE or sites > _MANY_SITES):
             return self._one_by_one(x, columns)
-        ways = self._ways.setdefault(x.shape[2] == 1, [self._broadcast, self._flattened])
+        ways = self._ways.setdefault(x.shape[2] == 1, [self._batch, self._broadcast, self._flattened])
         while ways:
             cached = self._batched or self._evaluator
             with contextlib.suppress(Unsupported):
@@ -101,7 +103,7 @@ class Curve:
                 "of the fitter's choice, so it must not sum over x or use the spacing of x."
             )
 
-    def _broadcast(self, x: Array, columns: Array) -> Array:
+    def _batch(self, x: Array, columns: Array) -> Array:
         self._batched = self._batched or BatchedFunction(self._function)
         sites, count = x.shape[1], columns.shape[1]
         arguments = functools.partial(_with_shared, x)
@@ -114,6 +116,17 @@ class Curve:
                 raise Unsupported("it does not return one value for each x")
             values[:, start : start + step] = tile
         return values
+
+    def _broadcast(self, x: Array, columns: Array) -> Array:
+        try:
+            values = np.asarray(
+                self._function(*np.broadcast_to(x, (*x.shape[:2], columns.shape[1])).copy(), *columns.copy())
+            )
+        except Exception as error:
+            raise Unsupported(str(error)) from error
+        if values.shape != (x.shape[1], columns.shape[1]) or values.dtype != float:
+            raise Unsupported("it does not broadcast")
+        return values.copy()
 
     def _flattened(self, x: Array, columns: Array) -> Array:
         inputs = np.empty((len(self._names), x.shape[1], columns.shape[1]))
@@ -150,7 +163,9 @@ class Curve:
         sites = slice(self._audits % step, None, step)
         with contextlib.suppress(OverflowError):
             expected = self._at(_places_of(x, point)[:, sites], columns[:, point])
-            if not _agree(values[sites, point], expected, np.abs(values[:, point]).max()):
+            found = values[sites, point]
+            # Near a root, rounding is large against the point's own values, but not against those of the others.
+            if not (_agree(found, expected) or _agree(found, expected, np.median(np.abs(values).max(axis=0)))):
                 raise Unsupported("it gave other values than plain Python")
         if np.isnan(values.min()):
             for point in np.flatnonzero(np.isnan(values).any(axis=0)):
@@ -223,8 +238,7 @@ def _with_own(shape: tuple[int, ...], rows: Batch) -> tuple[Batch, ...]:
 
 
 def _agree(values: Array, expected: Array, scale: float = 0.0) -> bool:
-    if np.abs(values - expected).max() <= _TOLERANCE * scale < np.inf:
-        return True
+    """Whether `values` differ from `expected` by rounding at most. NaN is left for the caller."""
     finite = np.isfinite(expected)
-    tolerance = _TOLERANCE * np.abs(expected[finite]).max(initial=scale if scale < np.inf else 0.0)
-    return not ((np.abs(values - expected) > tolerance) | (finite & np.isinf(values))).any()
+    tolerance = _TOLERANCE * np.abs(expected[finite]).max(initial=scale if scale < np.inf else 0.0) + UNDERFLOW
+    return not (np.abs(values - expected) > tolerance).any()

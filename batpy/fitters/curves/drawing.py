@@ -107,7 +107,7 @@ def _draw_points(ax: Axes, points: Graph) -> None:
 
 def _draw_averages(ax: Axes, points: Graph, expected: Array, at_centres: Array) -> None:
     """Where the curve is far from straight within a bin, the data scatter around its average and not around it."""
-    if (np.abs(expected - at_centres) > 0.25 * np.add(points.y_down, points.y_up)).any():
+    if (np.abs(expected - at_centres) > 0.25 * np.sum(np.array([points.y_down, points.y_up]), axis=0)).any():
         ends = points.x - points.x_down, points.x + points.x_up
         ax.hlines(expected, *ends, color=VERMILION, linewidth=2.5, alpha=0.6, label="its bin averages")
 

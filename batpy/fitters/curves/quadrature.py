@@ -17,7 +17,7 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.fitters.curves.chebyshev import Interpolation
-from batpy.fitters.curves.curve import Sampler
+from batpy.fitters.curves.curve import UNDERFLOW, Sampler
 from batpy.fitters.curves.probe import Probe
 from batpy.fitters.curves.refinement import INSET, TOLERANCE, Boxes, refined
 
@@ -121,7 +121,7 @@ class Quadrature:
         values = function(self.x, columns).reshape(*(len(axis.nodes) for axis in self._axes), count)
         cells = self._integrated(values, range(len(self._axes))).reshape(-1, count)
         estimate = self._summed(cells)
-        floor = self._floor(estimate)
+        floor = self._floor(estimate) + UNDERFLOW
         tolerance = self._per_cell(TOLERANCE * np.abs(estimate) + floor)
         rough = self._errors(values).reshape(-1, count) > tolerance
         if len(self._axes) == 1 and columns[self._suspects].size:

@@ -69,7 +69,7 @@ class CurveFit(Fit):
         """`[x, function at the mode]` across the data, as it is drawn."""
         if self.stored_curve is not None:
             return self.stored_curve
-        x = np.union1d(self._grid, np.linspace(*self._grid[[0, -1]], 4 * _GRID_POINTS))
+        x = np.union1d(self._grid, np.linspace(self._grid[0], self._grid[-1], 4 * _GRID_POINTS))
         return np.array([x, self.curve(x)])
 
     def plot(self, **options: Any) -> Any:
