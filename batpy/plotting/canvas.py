@@ -67,7 +67,7 @@ def panels(ax: Any, count: int, size: tuple[float, float] = (22, 17), columns: i
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     figure = new_figure(max(columns * size[0], 36), max(rows * size[1], 22 if count == 1 else 0) + 2)
-    grid = figure.add_gridspec(rows, columns)
+    grid = figure.add_gridspec(rows, columns, hspace=0.08)
     return [figure.add_subplot(grid[index]) for index in range(count)]
 
 

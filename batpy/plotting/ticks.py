@@ -70,7 +70,8 @@ def _spaced_values(low: float, high: float, room: int, side_by_side: bool) -> tu
         needed = _text_width(tick_texts(values)) + 1.2 if side_by_side else 2.2
         if len(values) < 2 or room * (values[1] - values[0]) / (high - low) >= needed:
             return tuple(values)
-    return values[0], values[-1]
+    skip = math.ceil(needed * (high - low) / (max(room, 1) * (values[1] - values[0])))
+    return tuple(values[(len(values) - 1) % skip // 2 :: skip] if skip < len(values) else values[[0, -1]])
 
 
 class _Whole(Formatter):

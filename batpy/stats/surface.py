@@ -20,6 +20,7 @@ from batpy.stats.scale import Scale
 _STRONG_CORRELATION = 0.8
 _ENTROPY_GAINED_BY_SHEAR = 0.45
 _KERNEL_WIDTHS = 0.7 * 1.35 ** np.arange(13)  # in cells
+_QUADRATIC = np.array([[0, 1, 0, 2, 1, 0], [0, 0, 1, 0, 1, 2]])  # the powers of x and y
 _PENALTY = 2.0  # in units of Akaike's
 
 
@@ -72,8 +73,8 @@ def smooth_surface(draws: Array, scales: tuple[Scale, Scale], covariance: Array,
     heights = np.diff(np.clip(second.edges + shifts[1:-1], *upright.edges[[0, -1]]), axis=1)
     heights = np.where(counts > 0, np.maximum(heights, 0.5 * np.diff(second.edges)), heights)
     areas, masses = np.diff(first.edges)[:, None] * heights, counts / draws.shape[1]
-    guesses = np.ones(masses.shape), _gaussian(masses, first.nodes[1:-1], second.nodes[1:-1])
-    density = np.pad(_best_density(masses, areas / areas.max(), guesses, ess) / areas.max(), 1, mode="edge")
+    centres = first.nodes[1:-1], second.nodes[1:-1]
+    density = np.pad(_best_density(masses, areas / areas.max(), centres, ess) / areas.max(), 1, mode="edge")
     x, y = np.clip(first.nodes, first.low, first.high), np.clip(second.nodes + shifts, upright.low, upright.high)
     return Surface(np.broadcast_to(x[:, None], y.shape), y, density, masses > 0, _ranking(density, first, second))
 
@@ -108,22 +109,28 @@ def _sheared(draws: Array, scales: tuple[Scale, Scale], covariance: Array) -> tu
     return 0.0, scales[1]
 
 
-def _gaussian(masses: Array, x: Array, y: Array) -> Array:
-    """The Gaussian with the moments of `masses`, with a floor under its tails."""
-    standardised = []
-    for values, weights in ((x, masses.sum(axis=1)), (y, masses.sum(axis=0))):
-        centred = (values - weights @ values) / np.ptp(values)
-        standardised.append(centred / math.sqrt(weights @ centred**2 + 1e-12))
-    u, v = standardised
-    rho = float(np.clip(u @ masses @ v, -0.99, 0.99))
-    return np.exp(np.maximum(-0.5 * (u[:, None] ** 2 + (v - rho * u[:, None]) ** 2 / (1 - rho**2)), -14.0))
+def _gaussian(density: Array, masses: Array, x: Array, y: Array) -> Array:
+    """The Gaussian closest to `density` where the mass is, with a floor under its tails. Limits may cut it."""
+    u, v = _powers(x, masses.sum(axis=1)), _powers(y, masses.sum(axis=0))
+    i, j = _QUADRATIC
+    moments, sums = u.T @ masses @ v, u.T @ (masses * np.log(np.maximum(density, 1e-300))) @ v
+    coefficients = np.linalg.lstsq(moments[i + i[:, None], j + j[:, None]], sums[i, j])[0]
+    logs = (u[:, i] * coefficients) @ v[:, j].T
+    return np.exp(np.clip(logs - logs[masses > 0].max(), -14.0, 0.0))
 
 
-def _best_density(masses: Array, areas: Array, guesses: tuple[Array, ...], ess: float) -> Array:
+def _powers(values: Array, weights: Array) -> Array:
+    centred = (values - weights @ values) / np.ptp(values)
+    return np.vander(centred / math.sqrt(weights @ centred**2 + 1e-12), 5, increasing=True)
+
+
+def _best_density(masses: Array, areas: Array, centres: tuple[Array, Array], ess: float) -> Array:
     """Chooses the guess at a typical width, then walks from that width for as long as the score rises."""
-    index = int(np.searchsorted(_KERNEL_WIDTHS[:-1], 25 * ess ** (-1 / 6)))
-    trials = [(*_trial(masses, areas, guess, index, ess), guess) for guess in guesses]
-    score, density, guess = max(trials, key=lambda trial: trial[0])
+    index, guess = int(np.searchsorted(_KERNEL_WIDTHS[:-1], 25 * ess ** (-1 / 6))), np.ones(masses.shape)
+    score, density = _trial(masses, areas, guess, index, ess)
+    gaussian = _gaussian(density, masses, *centres)
+    if (trial := _trial(masses, areas, gaussian, index, ess))[0] > score:
+        (score, density), guess = trial, gaussian
     for direction in (range(index + 1, len(_KERNEL_WIDTHS)), range(index - 1, -1, -1)):
         start = score
         for other in direction:

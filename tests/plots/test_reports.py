@@ -63,6 +63,16 @@ def test_the_pdf_has_the_summary_and_all_plots_and_leaves_no_trace(posterior, tm
     assert " ".join(posterior.marginal("b").summary().split()[:6]) in " ".join(text.split())
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("size", [5, 5000])
+def test_degenerate_posteriors_get_a_whole_report(size, tmp_path):
+    z = np.random.default_rng(1).normal(size=(2, size))
+    odd = posterior_of({"constant": 0 * z[0], "clipped": z[0].clip(0), "ratio": 1e30 * z[0] / z[1], "yes": z[0] > 0})
+    odd.report(tmp_path / "odd.html", impacts=odd.names[:2], prior=odd)
+    assert [tag for tag, _ in Page((tmp_path / "odd.html").read_text("utf-8")).tags].count("img") == 13
+
+
 def test_a_report_that_fails_leaves_the_old_one(posterior, tmp_path):
     (path := tmp_path / "report.pdf").write_text("old")
     with pytest.raises(ZeroDivisionError):

@@ -10,6 +10,7 @@ from matplotlib import pyplot
 from matplotlib.colors import to_hex
 from matplotlib.path import Path
 from scipy import stats
+from scipy.signal import lfilter
 
 import batpy
 from batpy import plots
@@ -91,6 +92,13 @@ def test_plots_zoom_to_the_posterior_and_stop_at_a_limit():
         (1.2, 1.27), abs=0.01
     )
     assert marginal_of(np.abs(z), lower=0, upper=1000).plot().get_xlim()[0] == 0
+
+
+def test_neither_a_spike_nor_the_zoom_hides_a_part_of_the_posterior():
+    rng = np.random.default_rng(1)
+    z = rng.normal(size=50_000)
+    assert 0.4 < marginal_of(np.maximum(z, 0)).plot(legend=False).get_ylim()[1] < 2
+    assert marginal_of(z + 30 * (rng.random(50_000) < 0.004)).plot().get_xlim()[1] > 30
 
 
 def test_bars_of_a_count_have_its_probabilities(awkward):
@@ -207,9 +215,14 @@ def test_traces_and_ranks_give_away_a_chain_that_is_elsewhere():
     assert heights[0][:16] == pytest.approx(1.25, abs=0.9)
 
 
-def test_the_autocorrelation_of_a_known_process():
-    from scipy.signal import lfilter
+def test_chains_that_agree_mostly_rank_inside_the_band():
+    chains = lfilter([1], [1, -0.9], np.random.default_rng(1).normal(size=(5, 5000)))
+    band, *each = (patch.get_data() for patch in plots.ranks(posterior_of({"x": chains})).axes[0].patches)
+    pulls = 2 * (np.array([chain.values for chain in each]) - 1) / (band.values - 1)
+    assert pulls.std() == pytest.approx(1, abs=0.4)
 
+
+def test_the_autocorrelation_of_a_known_process():
     chains = lfilter([1], [1, -0.8], np.random.default_rng(1).normal(size=(5, 20_000)))
     lags, values = plots.autocorrelation(posterior_of({"x": chains}), max_lag=15).lines[-1].get_data()
     assert values == pytest.approx(0.8 ** np.arange(16), abs=0.03) and lags[-1] == 15

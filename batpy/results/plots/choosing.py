@@ -8,6 +8,7 @@ import numpy as np
 from batpy.core.errors import ModelError
 from batpy.plotting import labels
 from batpy.plotting.shapes import Range
+from batpy.results.levels import THREE_SIGMA
 from batpy.results.marginal import Marginal
 from batpy.results.posterior import Posterior
 from batpy.stats.binning import bulk_range
@@ -74,6 +75,8 @@ def turn(marginal: Marginal, reference: Marginal) -> float:
 def _own_view(shape: Shape) -> Range:
     low, high = bulk_range(shape.quantile)
     if shape.atoms is None:
+        for piece in shape.smallest(THREE_SIGMA):  # a small, far peak that the text lists
+            low, high = (low, high) if low <= piece.mode <= high else (min(low, piece.low), max(high, piece.high))
         return padded(low, high, shape.lower, shape.upper)
     room = 0.5 * np.diff(shape.atoms[0]).min(initial=high - low)
     return padded(low - room, high + room)

@@ -1,5 +1,6 @@
 """Plots that show whether the chains can be trusted."""
 
+import itertools
 import math
 from typing import Any
 
@@ -33,7 +34,7 @@ from batpy.stats.tally import on_a_line
 
 _MOST_LINES = 6  # with colours of their own
 _POINTS_A_TRACE = 500
-_RANK_BINS = 20
+_RANK_BINS, _MOST_RANKED = 20, 100_000
 _PANEL = (27, 17)
 _NAME_WIDTH = 28  # letters
 
@@ -52,6 +53,8 @@ def traces(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
         if (early := _pre_run_chains(posterior, name)) is not None:
             _draw_chains(each, np.arange(-early.shape[1], 0) / (posterior.run.settings.get("lag") or 1), early)
             each.axvline(0, color=GREY, linewidth=scaled(1))
+            reach = 2 * np.ptp(chains)  # starts far away would flatten the main run
+            each.set_ylim(np.clip(each.get_ylim(), chains.min() - reach, chains.max() + reach) if reach else None)
         each.set_xlabel("draw")
         each.margins(x=0)
         whole_ticks(each.xaxis)
@@ -71,9 +74,9 @@ def ranks(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
     axes, edges = panels(ax, len(shown), _PANEL), np.linspace(0, 1, _RANK_BINS + 1)
     for each, name in zip(axes, shown, strict=True):
         chains = _chains(posterior, name)
-        shares = _rank_shares(chains)
-        noise = 2 * math.sqrt(_RANK_BINS * len(chains) / np.clip(posterior.ess[name], 1, chains.size))
-        each.axhspan(max(1 - noise, 0), 1 + noise, color=GREY, alpha=0.2, linewidth=0)
+        shares = _rank_shares(chains[:, :: math.ceil(chains.size / _MOST_RANKED)])
+        noise = 2 * _rank_errors(shares, edges)
+        each.stairs(1 + noise, edges, baseline=np.maximum(1 - noise, 0), fill=True, color=GREY, alpha=0.2, linewidth=0)
         for index, chain in enumerate(shares[:_MOST_LINES]):
             each.stairs(np.histogram(chain, edges, density=True)[0], edges, baseline=None, color=colour(index))
         each.set(xlim=(0, 1), ylim=(0, max(2, each.get_ylim()[1])), ylabel="relative frequency")
@@ -157,6 +160,16 @@ def _rank_shares(chains: Array) -> Array:
     shares = np.empty(chains.size)
     shares[shuffled[np.argsort(chains.take(shuffled), kind="stable")]] = np.linspace(0, 1, chains.size)
     return shares.reshape(chains.shape)
+
+
+def _rank_errors(shares: Array, edges: Array) -> Array:
+    """The standard error of one chain's relative frequency in each bin, if the chains agreed."""
+    sizes = np.ones(_RANK_BINS)
+    if shares.shape[1] >= convergence.FEWEST_DRAWS:
+        for index, (low, high) in enumerate(itertools.pairwise(edges)):
+            inside = (shares >= low) & (shares <= high)
+            sizes[index] = convergence.effective_size(inside - inside.mean(axis=1, keepdims=True))
+    return np.sqrt((_RANK_BINS - 1) * (len(shares) - 1) / sizes)
 
 
 def _draw_chains(ax: Axes, numbers: Array, chains: Array) -> None:

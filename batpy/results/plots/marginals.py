@@ -35,6 +35,7 @@ MARKERS = {"mode": "v", "mean": "o", "median": "s"}
 _LIMIT_LEVELS = (0.90, 0.95, 0.99)
 _MOST_INTERVALS_WRITTEN = 3
 _HEADROOM = 1.1
+_SPIKE = 100  # times the mean density in the view
 
 
 @suggests_options
@@ -149,13 +150,14 @@ def outline(marginal: Marginal, smooth: bool) -> tuple[Array, Array]:
 
 
 def top_of(marginal: Marginal, smooth: bool = True) -> float:
-    """How high a panel must be. A spike that is narrower than a pixel, as at a singular limit, is cut off."""
-    x, y = outline(marginal, smooth)
-    if marginal.shape.atoms is not None or not smooth:
-        return _HEADROOM * float(y.max())
-    heights = marginal.pdf(marginal.quantile(np.linspace(0.005, 0.995, 199)))
-    at_edge = min(x[y.argmax()] - x[0], x[-1] - x[y.argmax()]) < 1e-3 * np.ptp(view_of(marginal))
-    return _HEADROOM * float(min(y.max(), 12 * np.median(heights)) if at_edge else y.max())
+    """How high a panel must be. A spike no wider than a line is cut off, if it would hide much of the rest."""
+    highest = float(outline(marginal, smooth)[1].max())
+    spike = _SPIKE / np.ptp(view_of(marginal))
+    if smooth and marginal.shape.atoms is None and highest > spike:
+        heights = marginal.pdf(marginal.quantile(np.linspace(0.005, 0.995, 199)))
+        if np.mean(heights < spike) > 0.2:
+            highest = min(highest, 4 * float(np.quantile(heights[heights < spike], 0.75)))
+    return _HEADROOM * highest
 
 
 def draw_bands(

@@ -20,8 +20,8 @@ h2 { border-bottom: 1px solid #ccc; margin-top: 2.5rem }
 img { max-width: 100%; height: auto; margin: .5rem 0; vertical-align: top }
 pre { background: #f6f6f6; padding: 1rem; font-size: 13px; max-height: 40rem }
 pre, .table { overflow: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .15rem .7rem; border-bottom: 1px solid #ddd }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+th, td { padding: .15rem .5rem; white-space: nowrap; border-bottom: 1px solid #ddd }
 @media print { pre { max-height: none } }
 """
 
