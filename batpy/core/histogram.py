@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,9 @@ def as_histogram(source: Any, dimensions: int | None = None) -> Histogram:
     if isinstance(source, Histogram):
         histogram = source
     elif hasattr(source, "axes") and callable(getattr(source, "values", None)):
-        edges = [np.append([low for low, _ in axis], axis[len(axis) - 1][1]) for axis in source.axes]
+        if getattr(source, "kind", "COUNT") == "MEAN":
+            raise DataError("This is a profile, which holds means, but a histogram of counts or weights is needed.")
+        edges = [_edges_of(axis) for axis in source.axes]
         labels = [str(getattr(axis, "label", "") or "") for axis in source.axes]
         histogram = make_histogram(source.values(), edges, source.variances(), labels)
     elif isinstance(source, tuple | list) and len(source) >= 2 and np.ndim(source[0]) >= 1:
@@ -118,10 +121,22 @@ def as_histogram(source: Any, dimensions: int | None = None) -> Histogram:
     return histogram
 
 
+def _edges_of(axis: Any) -> Array:
+    """The edges of a UHI axis. A bin of a whole number is centred on it, and categories are numbered from 0."""
+    bins = list(axis)
+    if bins and np.ndim(bins[0]) == 1:
+        return np.append([low for low, _ in bins], bins[-1][1])
+    consecutive = all(isinstance(each, Integral) for each in bins) and np.all(np.diff(bins) == 1)
+    return np.arange(len(bins) + 1) + (bins[0] - 0.5 if bins and consecutive else 0.0)
+
+
 def make_histogram(contents: Any, edges: Sequence[Any], variances: Any = None, labels: Sequence[str] = ()) -> Histogram:
     """A checked `Histogram` with its own copy of the numbers. Variances equal to the contents mean plain counts."""
-    values = np.array(contents, float)
-    axes = tuple(Axis(np.array(e, float), labels[k] if labels else "") for k, e in enumerate(edges))
+    try:
+        values = np.array(contents, float)
+        axes = tuple(Axis(np.array(e, float), labels[k] if labels else "") for k, e in enumerate(edges))
+    except (TypeError, ValueError) as error:
+        raise DataError(f"A histogram is given as two arrays of numbers, (counts, edges): {error}.") from None
     if any(axis.edges.ndim != 1 for axis in axes) or values.shape != tuple(len(axis) for axis in axes):
         raise DataError(
             f"Contents of shape {values.shape} do not fit edges of shape {[axis.edges.shape for axis in axes]}. "

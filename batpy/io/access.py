@@ -63,6 +63,10 @@ def reading(path: Path, what: str) -> Iterator[None]:
         yield
     except BatpyError:
         raise
+    except MemoryError:
+        raise DataError(
+            f"{path} holds more than fits into memory, or is damaged. Of a table, read fewer columns=."
+        ) from None
     except Exception as error:
         cause = " ".join(str(error).split())[:200]
         raise DataError(
@@ -103,6 +107,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, temporary)
             temporary.replace(target)
+            _sync_folder(target.parent)
         finally:
             temporary.unlink(missing_ok=True)
 
@@ -112,6 +117,16 @@ def remove_leftovers(path: Path) -> None:
     target = path.resolve()
     for leftover in target.parent.glob(f"{glob.escape(_temporary_prefix(target))}*"):
         leftover.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a renaming outlast a power cut, where the system offers that."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _temporary_prefix(target: Path) -> str:

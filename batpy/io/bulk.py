@@ -22,20 +22,21 @@ def read_in_bulk(text: TextFile, line: int, numeric: Sequence[bool], decimal: st
     data, start = _body(text, line, all(numeric))
     quoted = data.find(b'"', start) >= 0
     frame = None if quoted and text.delimiter == WHITESPACE else _parsed(data, start, text.delimiter, numeric, decimal)
-    if frame is None or [dtype.kind in "iuf" for dtype in frame.dtypes] != list(numeric):
+    if frame is None or frame.shape[1] != len(numeric):
         return {}
-    texts = {position: frame[position].factorize() for position, number in enumerate(numeric) if not number}
-    # pandas is lenient with stray quotes, reads remarks as text, and pads a short row with empty cells.
-    if any(re.search('[\r\n"#!]', "".join(words.tolist())) for _, words in texts.values()):
+    parsed = [dtype.kind in "iuf" for dtype in frame.dtypes]
+    others = {position: frame[position].factorize() for position, number in enumerate(parsed) if not number}
+    words = {position: list(map(str, distinct.tolist())) for position, (_, distinct) in others.items()}
+    # pandas keeps rows of bare delimiters, is lenient with quotes, reads remarks as text, and pads short rows.
+    if not any(parsed) or any(re.search('[\r\n"#!]', "".join(each)) for each in words.values()):
         return {}
-    if not numeric[-1] and "" in texts[len(numeric) - 1][1]:
+    if "" in words.get(len(numeric) - 1, ()):
         full = data.count(text.delimiter.encode(), start) == len(frame) * (len(numeric) - 1)
         if quoted or text.delimiter == WHITESPACE or not full:
             return {}
-    columns = {position: _numbers(frame[position].to_numpy()) for position, number in enumerate(numeric) if number}
-    for position, (codes, words) in texts.items():
-        stripped = [word.strip() for word in words.tolist()]
-        if not any_number(stripped):
+    columns = {position: _numbers(frame[position].to_numpy()) for position, number in enumerate(parsed) if number}
+    for position, (codes, _) in others.items():
+        if not numeric[position] and not any_number(stripped := [word.strip() for word in words[position]]):
             columns[position] = text_column(stripped)[codes]
     return columns
 
@@ -59,7 +60,7 @@ def _parsed(data: bytes, start: int, delimiter: str, numeric: Sequence[bool], de
     stream = io.BytesIO(data)
     stream.seek(start)
     try:
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
             return pandas.read_csv(
                 stream,
                 sep=r"\s+" if delimiter == WHITESPACE else delimiter,
@@ -71,7 +72,7 @@ def _parsed(data: bytes, start: int, delimiter: str, numeric: Sequence[bool], de
                 skipinitialspace=delimiter != "\t",
                 **({} if exact else {"float_precision": "round_trip"}),
             )
-    except (ValueError, OverflowError, Warning):
+    except (ValueError, OverflowError):
         return None
 
 

@@ -14,6 +14,7 @@ from batpy.io.access import reading
 from batpy.io.numerals import is_number
 
 MOST_UNPACKED_BYTES = 2**30
+MOST_ROWS = 2**20  # Excel's own limit
 MOST_CELLS = 20_000_000
 
 
@@ -71,7 +72,7 @@ def _filled_rows(path: Path, sheet: Any, percent_signs: bool = False) -> Iterato
     sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
     seen = 0
     for number, values in enumerate(sheet.iter_rows(values_only=not percent_signs), 1):
-        seen += len(values) + 1
+        seen += max(len(values), MOST_CELLS // MOST_ROWS)
         _check_size(path, seen)
         values = map(_as_shown, values) if percent_signs else values
         cells = ["" if value is None else unicodedata.normalize("NFC", str(value).strip()) for value in values]

@@ -16,6 +16,7 @@ from batpy.core.errors import DataError, check_choice, unknown
 from batpy.core.formatting import rounded
 from batpy.core.table import Table
 from batpy.io.access import PathLike, as_path, replacing
+from batpy.io.excel import MOST_ROWS
 
 TABLE_SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".json": "json", ".xlsx": "excel"}
 
@@ -37,7 +38,6 @@ _GREEK = dict(
 )
 _LATEX |= str.maketrans({letter: f"$\\{name}$" for letter, name in _GREEK.items()})
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
-_MOST_EXCEL_ROWS = 2**20 - 1
 
 
 def format_table(table: Table, style: str = "text") -> str:
@@ -70,8 +70,8 @@ def write_workbook(sheets: Mapping[str, Table], path: PathLike) -> None:
     book = openpyxl.Workbook()
     book.remove(book.active)
     for title, table in sheets.items():
-        if len(table) > _MOST_EXCEL_ROWS:
-            raise DataError(f"Excel holds {_MOST_EXCEL_ROWS:,} rows, but the table has {len(table):,}. Write CSV.")
+        if len(table) >= MOST_ROWS:
+            raise DataError(f"Excel holds {MOST_ROWS - 1:,} rows, but the table has {len(table):,}. Write CSV.")
         sheet = book.create_sheet(title)
         for row in (table.names, *_rows(table)):
             sheet.append([_on_one_line(cell) if isinstance(cell, str) else _finite(cell) for cell in row])

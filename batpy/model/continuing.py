@@ -22,7 +22,7 @@ from batpy.model.proposals import own_proposal
 from batpy.model.sample_options import GOAL_SETTINGS, SampleOptions
 from batpy.model.sampling_run import Chains, Draws, fingerprint, run_chains
 from batpy.results.checkpoint import Checkpoint
-from batpy.results.identity import densities_differ, fingerprints_differ, variables_differ
+from batpy.results.identity import densities_differ, runs_differ, variables_differ
 from batpy.results.posterior import Posterior
 from batpy.results.result import version
 from batpy.results.run import Run
@@ -159,7 +159,7 @@ def _check_options(run: Run, options: SampleOptions, seed: int, source: str) -> 
 
 def _check_model(problem: Problem, variables: tuple[Variable, ...], run: Run, source: str) -> None:
     _refuse(problem, source, variables_differ(variables, problem.variables))
-    _refuse(problem, source, fingerprints_differ(run.fingerprint, fingerprint(problem)))
+    _refuse(problem, source, runs_differ(run, dataclasses.replace(run, fingerprint=fingerprint(problem))))
 
 
 def _check_draws(problem: Problem, values: Array, source: str) -> None:
@@ -169,7 +169,7 @@ def _check_draws(problem: Problem, values: Array, source: str) -> None:
     stored, free = values[:, spread // length, spread % length], len(problem.free)
     points = stored[:free].T
     densities = np.column_stack(problem.target.evaluate(points, limits_included=True))
-    _refuse(problem, source, densities_differ(stored.T, densities, _DRAW_TOLERANCE * (1 + rows)))
+    _refuse(problem, source, densities_differ(stored.T, densities, _DRAW_TOLERANCE * rows))
     for variable, then, now in zip(problem.sampled[free:], stored[free:-2], problem.observe(points), strict=True):
         if not np.allclose(then, now, rtol=0, atol=1e-8 * np.abs(then).max()):
             _refuse(problem, source, f"the observable {variable.name!r} has changed")

@@ -6,8 +6,9 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.variables import Variable
+from batpy.results.run import Run
 
-_DECIDING = ("lower", "upper", "periodic", "fixed", "observable", "prior")
+_DECIDING = ("lower", "upper", "periodic", "fixed", "observable")
 
 
 def variables_differ(first: Sequence[Variable], second: Sequence[Variable]) -> str:
@@ -34,8 +35,12 @@ def densities_differ(first: Array, second: Array, tolerance: float = 1e-6) -> st
     return ""
 
 
-def fingerprints_differ(first: Array | None, second: Array | None) -> str:
-    """The like for two `Run.fingerprint`. Missing ones, and ones taken at different points, tell nothing."""
-    if first is None or second is None or first.shape != second.shape:
+def runs_differ(first: Run, second: Run) -> str:
+    """The like for two runs, by their fingerprints. Those of other programs have none, and tell nothing."""
+    one, other = first.fingerprint, second.fingerprint
+    if one is None or other is None:
         return ""
-    return densities_differ(first, second) if np.allclose(first[:, :-2], second[:, :-2], 1e-13, 0) else ""
+    if one.shape == other.shape and np.allclose(one[:, :-2], other[:, :-2], rtol=1e-9, atol=0):
+        return densities_differ(one, other)
+    # The points are drawn from the priors, in a way that another release may change.
+    return "the priors differ" if first.version == second.version else ""

@@ -12,7 +12,7 @@ from batpy.core.errors import ConvergenceError, ModelError
 from batpy.engines.sampling.record import Kept
 from batpy.io.access import PathLike
 from batpy.results.files import load
-from batpy.results.identity import fingerprints_differ, variables_differ
+from batpy.results.identity import runs_differ, variables_differ
 from batpy.results.posterior import Posterior
 from batpy.results.run import Run
 from batpy.results.verdict import diagnosed, failures
@@ -21,7 +21,7 @@ logger = logging.getLogger("batpy")
 
 
 def merge(runs: Iterable[Posterior | PathLike]) -> Posterior:
-    """One posterior from runs with different seeds, given as posteriors or as their files.
+    """One posterior from runs with different seeds, given as posteriors, fits or their files.
 
     Their chains stand side by side, so R and the ESS also compare the runs. All chains must be equally long: longer
     ones are cut into parts as long as the shortest, and a warning counts the draws that are left over.
@@ -50,6 +50,7 @@ def merge(runs: Iterable[Posterior | PathLike]) -> Posterior:
 
 def _with_chains(run: Posterior | PathLike, label: str) -> Posterior:
     posterior = load(run) if isinstance(run, str | os.PathLike) else run
+    posterior = getattr(posterior, "posterior", posterior)  # that of a fit
     if not isinstance(posterior, Posterior):
         raise ModelError(f"Only posteriors can be merged, but {label} is a {type(posterior).__name__}.")
     if posterior.kept.tally is not None:
@@ -63,12 +64,7 @@ def _with_chains(run: Posterior | PathLike, label: str) -> Posterior:
 def _check_alike(posteriors: Sequence[Posterior], labels: Sequence[str]) -> None:
     first = posteriors[0]
     for other, label in zip(posteriors[1:], labels[1:], strict=True):
-        mine, theirs = first.variables, other.variables
-        if None in (first.run.version, other.run.version):  # C++ BAT does not record priors
-            mine, theirs = (tuple(dataclasses.replace(v, prior="") for v in each) for each in (mine, theirs))
-        if difference := variables_differ(mine, theirs) or fingerprints_differ(
-            first.run.fingerprint, other.run.fingerprint
-        ):
+        if difference := variables_differ(first.variables, other.variables) or runs_differ(first.run, other.run):
             raise ModelError(f"Cannot merge {labels[0]} and {label}, as their posteriors differ: {difference}.")
 
 

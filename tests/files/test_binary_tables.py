@@ -12,6 +12,7 @@ import uproot
 
 import batpy
 from batpy.core.graph import as_graph
+from batpy.core.histogram import as_histogram
 from batpy.core.table import as_table
 from batpy.io.cells import read_cells
 
@@ -102,6 +103,17 @@ def test_data_in_memory_serve_as_tables_and_graphs(source):
     table, graph = as_table(source), as_graph(source)
     assert table[0].tolist() == graph.x.tolist() == X.tolist()
     assert table[1].tolist() == graph.y.tolist() == Y.tolist()
+
+
+def test_histograms_of_other_libraries():
+    hist = pytest.importorskip("hist")
+    weighted = as_histogram(hist.Hist.new.Variable([0, 2, 5], label="E").Weight().fill(X, weight=[2, 3, 4]))
+    assert (weighted.values().tolist(), weighted.variances().tolist()) == ([6, 3], [20, 9])
+    assert weighted.axes[0].label == "E" and weighted.edges[0].tolist() == [0, 2, 5]
+    assert as_histogram(hist.Hist.new.Integer(3, 6).Double().fill(Y)).axes[0].centres.tolist() == [3, 4, 5]
+    assert as_histogram(hist.Hist.new.StrCat(["ee", "mm"]).Double().fill(["mm"])).values().tolist() == [0, 1]
+    with pytest.raises(batpy.DataError, match="profile"):
+        as_histogram(hist.Hist.new.Regular(2, 0, 4).Mean())
 
 
 def test_graph_errors_are_given_as_in_matplotlib():

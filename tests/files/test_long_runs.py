@@ -122,7 +122,7 @@ def with_other_observable():
     [
         (lambda: line_model(shift=1e-4), {}, "the data or the code differ"),
         (lambda: line_model(a=(-10, 11)), {}, "'a' has upper = 10.0 in one and 11.0"),
-        (lambda: line_model(a=(-10, 10, scipy.stats.norm(0, 3))), {}, "'a' has prior"),
+        (lambda: line_model(a=(-10, 10, scipy.stats.norm(0, 3))), {}, "priors differ"),
         (lambda: line_model(c=(0, 1)), {}, "the variables are"),
         (with_other_observable, {}, "'sum' has changed"),
         (line_model, {"seed": 2}, "seed=1, but this one has seed=2"),
@@ -288,6 +288,7 @@ def test_merge_puts_runs_side_by_side(tmp_path):
         (runs[1], "same seed"),
         (batpy.load(tmp_path / "two.root", "line"), "same seed"),
         (line_model(shift=0.01).sample(seed=4, iterations=500), "data or the code differ"),
+        (line_model(a=(-10, 10, scipy.stats.norm(0, 30))).sample(seed=4, iterations=500), "priors differ"),
         (line_model().sample(seed=4, iterations=500, keep_draws=False), "checkpoint="),
     ]:
         with pytest.raises(batpy.ModelError, match=message):

@@ -192,6 +192,7 @@ def test_a_large_file_is_read_exactly_and_a_late_fault_is_found(read):
     text = "a,b,c\n" + "".join(f"{a!r},{b!r},{c!r}\n" for a, b, c in values.tolist())
     with mock.patch.object(cell_table.CellTable, "_cells", property(lambda _: pytest.fail("not read in bulk"))):
         assert np.array_equal(read(text + "# end\n").rows(), values)
+        assert len(read(text + "1,,3\n", columns=["a", "c"])) == 10_001
     with pytest.raises(batpy.DataError, match="line 10002 has 2 cells"):
         read(text + "1,2\n")
 
@@ -204,8 +205,9 @@ ODD_CELLS = ["", "nan", "-inf", "True", "1e5", "1D2", "1,5", "a", '"b,c"', '"', 
     st.sampled_from([",", ";", "\t", " "]),
     st.lists(st.sampled_from(["1.5", "3", "word", ""]), min_size=1, max_size=3),
     st.lists(st.lists(st.sampled_from([*ODD_CELLS, *["4"] * 12]), min_size=1, max_size=4), max_size=2),
+    st.sampled_from([None, 0]),
 )
-def test_the_bulk_reader_agrees_with_the_careful_one(tmp_path_factory, delimiter, usual, late):
+def test_the_bulk_reader_agrees_with_the_careful_one(tmp_path_factory, delimiter, usual, late, columns):
     path = tmp_path_factory.getbasetemp() / "both.txt"
     path.write_text("\n".join(map(delimiter.join, [["a", "b", "c"][: len(usual)], *[usual] * 14, *late])))
 
@@ -215,7 +217,8 @@ def test_the_bulk_reader_agrees_with_the_careful_one(tmp_path_factory, delimiter
             mock.patch("batpy.io.cells.SAMPLE_ROWS", 9),
         ):
             try:
-                return repr({name: column.tolist() for name, column in dict(batpy.read_table(path)).items()})
+                table = batpy.read_table(path, columns=columns)
+                return repr({name: column.tolist() for name, column in dict(table).items()})
             except batpy.DataError as error:
                 return str(error)
 
