@@ -65,8 +65,6 @@ def p_value(
             pool.map(functools.partial(_fitted_group, self, statistic, mode, seed, evaluator), _groups(count))
         )
     statistics, first, scores = (np.concatenate(part) for part in zip(*groups, strict=True))
-    # That the data press against a limit is part of their misfit, so it is not conditioned away.
-    scores = scores[:, ~np.isin(mode.errors.names, mode.at_limit)]
     if statistic is None and scores.size and count > 5 * scores.shape[1] + 20:
         _check_information(self, first, scores)
     method = f"{_name(statistic)} of {'refitted toys' if len(mode.errors) else 'toys'} at the mode"

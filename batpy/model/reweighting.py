@@ -22,7 +22,8 @@ from batpy.stats.weights import effective_number, normalised, resample
 
 _AGAIN = "Sample the model with its new prior instead."
 _HARMLESS_WEIGHT = 3.0  # times the mean
-_PROBES = 400
+_PROBES = 100
+_ABRUPT = 3.0  # the outermost 5% of a Gaussian's draws span six times as much as the next 5%, and at a cut as much
 _UNSEEN_SHARE = 0.01
 
 
@@ -101,17 +102,18 @@ def _check_weights(posterior: Posterior, log_weights: Array, fewest: int) -> Non
 def _check_edges(problem: Problem, posterior: Posterior, points: Array, rng: np.random.Generator) -> None:
     """Refuse if the new posterior goes on past the outermost draws, as it does where the old prior was zero.
 
-    The draws nearest to each end are mirrored in it. Beyond a true tail, or a limit that both priors share, the
-    mirror images weigh next to nothing against the whole.
+    Where the draws end abruptly, those nearest to the end are mirrored in it. Beyond a limit that both posteriors
+    share, the mirror images weigh nothing.
     """
     target, old = problem.target, posterior.kept.values
     nearest = max(1, int(5 * _UNSEEN_SHARE * len(points)))
     for index in np.flatnonzero(~target.periodic).tolist():
-        if problem.free[index].prior == posterior.sampled[index].prior and not target.joint_prior:
-            continue
-        order = np.argsort(points[:, index])
-        for edge, rows in ((old[index].min(), order[:nearest]), (old[index].max(), order[-nearest:])):
-            own = points[rng.choice(rows, _PROBES)]
+        rising = np.argsort(points[:, index])
+        for edge, order in ((old[index].min(), rising), (old[index].max(), rising[::-1])):
+            first, second = np.abs(points[order[[nearest, 2 * nearest]], index] - edge)
+            if first > _ABRUPT * (second - first):
+                continue
+            own = points[rng.choice(order[:nearest], _PROBES)]
             mirrored = own.copy()
             mirrored[:, index] = 2 * edge - own[:, index]
             ratios = np.exp(np.minimum(target.log_density(mirrored) - target.log_density(own), 5.0))

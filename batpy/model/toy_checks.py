@@ -37,8 +37,8 @@ def check_with_data(model: Definition, params: Array, datasets: Sequence[Any]) -
             "Make the two describe the same data."
         )
     # Few counts can give the same likelihood by chance, so all toys have a say.
-    if len(datasets) >= _CHECKED and all(_at(model.with_data(data), params) == before for data in datasets):
-        if not _likelihood_is_level(datasets):
+    if all(_at(model.with_data(data), params) == before for data in datasets):
+        if not _all_alike(datasets):
             raise ModelError(f"The likelihood of {name} does not change when with_data replaces its data. {_REMEDY}")
         return
     rebuilt = None if defines(model, "with_data") else _built_anew(model, few[0], params, before)
@@ -66,9 +66,11 @@ def check_keeps_data_terms(model: Definition, params: Array, datasets: Sequence[
         )
 
 
-def _likelihood_is_level(datasets: Sequence[Any]) -> bool:
+def _all_alike(datasets: Sequence[Any]) -> bool:
     """Whether all toys are the same, as when no event is expected."""
-    return len({repr(data) for data in datasets}) == 1
+    import cloudpickle
+
+    return len(set(map(cloudpickle.dumps, datasets))) == 1
 
 
 def _built_anew(model: Definition, data: Any, params: Array, known: float) -> float | None:

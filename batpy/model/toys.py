@@ -44,12 +44,18 @@ def simulate_toys(model: Definition, params: Array, count: int, seed: int, *key:
 
 
 def refit_toys(problem: Problem, datasets: Sequence[Any], mode: Mode, batched: bool = True) -> Refits:
-    """Maximise what `mode` maximises for each of `datasets`, starting from there."""
+    """Maximise what `mode` maximises for each of `datasets`, starting from there.
+
+    A parameter that is at a limit in `mode` stays there. The data gained nothing from it, and toys that did would
+    make them look worse than they are.
+    """
     target, layout, rows = problem.target, problem.layout, np.arange(len(datasets))
     check_with_data(problem.model, mode.values.array, datasets)
     likelihoods = ToyLikelihoods(problem.model, layout, datasets, batched)
     box = Box.of(target)
     start = box.inset(mode.values.array[layout.free], mode.curvature)
+    held = np.isin(mode.errors.names, mode.at_limit)
+    box = Box(np.where(held, start, box.lower), np.where(held, start, box.upper), box.widths)
     height = with_prior(problem, likelihoods, mode.of == "posterior")
     starts = np.tile(start, (len(rows), 1))
     with np.errstate(all="ignore"):

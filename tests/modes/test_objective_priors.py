@@ -94,7 +94,7 @@ def test_reweighting_refuses_when_too_little_remains(flat):
         Formula(lambda p: -(p[0] ** 2), x=(-20, 20)).reweight(flat)
 
 
-@pytest.mark.parametrize("old", [stats.uniform(0, 10), stats.norm(1, 0.4)])
+@pytest.mark.parametrize("old", [stats.uniform(0, 10), batpy.priors.Flat(-20, 2.3), stats.norm(1, 0.4)])
 def test_reweighting_refuses_to_go_where_the_old_prior_did_not(old):
     with pytest.raises(batpy.ConvergenceError):
         measurement().reweight(measurement(old).sample(seed=1), seed=1)

@@ -57,7 +57,7 @@ def test_low_counts_agree_with_the_exact_conditional_test():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", ["line, 6 points", "10 events in 40 bins"])
+@pytest.mark.parametrize("case", ["20 events in 20 bins", "20 events, signal at its limit"])
 def test_p_values_are_uniform(case):
     assert stats.kstest(p_values(*CASES[case], 1000, 200), "uniform").pvalue > 1e-3
 
@@ -161,13 +161,28 @@ def test_toys_that_would_mean_nothing_are_refused(kind, hint, verb):
         getattr(kind(np.array([3, 5, 1, 7, 4])), verb)(seed=1, toys=60)
 
 
+def test_a_copied_table_is_refused():
+    class Tabled(Copied):
+        def simulate(self, params, rng):
+            return batpy.Table({"n": rng.poisson(params[0], 5)})
+
+    with pytest.raises(batpy.ModelError, match="does not change"):
+        Tabled(np.array([3, 5, 1, 7, 4])).p_value(seed=1, toys=5)
+
+
+def test_a_parameter_at_its_limit_is_no_degree_of_freedom():
+    model = Line(Y - 3 * X)
+    model.set_prior("slope", batpy.priors.Flat(0, 50))
+    assert close(model.p_value(seed=1, toys=4000), stats.chi2.sf(6 * np.var(Y - 3 * X), 5))
+
+
 def test_a_likelihood_that_the_fit_absorbs_needs_a_statistic():
     class Lifetime(Counts):
         def log_likelihood(self, params):
-            return -np.sum(self.data) / params[0] - len(self.data) * np.log(params[0]) + 0 * np.sum(self.data**2)
+            return -np.sum(self.data) / params[0] - len(self.data) * np.log(params[0])
 
         def simulate(self, params, rng):
-            return rng.exponential(params[0], rng.poisson(0) + len(self.data))
+            return rng.exponential(params[0], len(self.data))
 
     model = Lifetime(np.random.default_rng(1).uniform(0, 4, 100))
     with pytest.raises(batpy.ModelError, match="statistic="):
