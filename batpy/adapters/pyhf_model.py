@@ -132,7 +132,9 @@ class _Constraints:
     """The auxiliary measurements: Gaussian ones of a parameter, and Poisson counts whose mean is a multiple of one."""
 
     def __init__(self, config: Any) -> None:
-        positions, scales, gaussian = [], [], []
+        positions: list[int] = []
+        scales: list[float] = []
+        gaussian: list[bool] = []
         for name in config.auxdata_order:
             described, own = config.param_set(name), config.par_slice(name)
             positions += range(own.start, own.stop)

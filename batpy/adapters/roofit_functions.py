@@ -10,7 +10,7 @@ import numpy as np
 from batpy.adapters.roofit_workspace import Analysis, import_root, limits, quietly
 from batpy.core.arrays import Array
 
-_NAN_TAG = 0x321AB
+_UNDEFINED_DENSITY = 0x7FFB21AB00000000  # RooFit's tagged NaN, without the amount by which a density is negative
 _LOOP = """
 void batpy_evaluate(const RooAbsReal& function, const RooArgSet& normalised_over, const RooArgList& variables,
                     const double* points, double* values, long count) {
@@ -56,7 +56,10 @@ class RooFunction(ABC):
             if len(found):
                 _compiled_loop()(*arguments, chosen.ravel(), found, len(found))
         values = np.full(len(points), np.nan)
-        values[inside] = found
+        values[inside] = self._mended(found)
+        return values
+
+    def _mended(self, values: Array) -> Array:
         return values
 
     @abstractmethod
@@ -74,15 +77,14 @@ class RooFunction(ABC):
 
 
 class NegativeLogLikelihood(RooFunction):
-    """The ModelConfig's own, with constraint terms and global observables. It is +inf where a density is negative."""
+    """The ModelConfig's own, with constraint terms and global observables.
 
-    def __call__(self, points: Array) -> Array:
-        values = super().__call__(points)
-        # RooFit tags a NaN, and packs into it how far below zero the density fell. Any other is a fault of the model.
-        bits = values.view(np.uint64)
-        undershoots = bits.astype(np.uint32).view(np.float32)
-        values[np.isnan(values) & ((bits >> 32) & 0x3FFFF == _NAN_TAG) & (undershoots > 0)] = np.inf
-        return values
+    RooFit gives NaN where a density is negative or underflows, and here that is +inf. It stays NaN where a density
+    is itself no number, which is a fault of the model.
+    """
+
+    def _mended(self, values: Array) -> Array:
+        return np.where(np.isnan(values) & (values.view(np.uint64) != _UNDEFINED_DENSITY), np.inf, values)
 
     def _create(self, variables: list[Any]) -> tuple[Any, list[Any]]:
         return self.analysis.config.createNLL(self.analysis.data), []

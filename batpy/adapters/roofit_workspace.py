@@ -1,7 +1,8 @@
-"""A private copy of a RooWorkspace, and its functions as functions of arrays."""
+"""Opening a RooWorkspace as a private copy, and finding its parts."""
 
 import contextlib
 import functools
+import pickle
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -44,9 +45,7 @@ class Analysis:
     """A workspace of its own, with the ModelConfig and the data to use. None picks the only or the usual one."""
 
     def __init__(self, workspace: Any, model_config: str | None, data: str | None) -> None:
-        root = import_root()
-        with quietly():
-            self.workspace = root.RooWorkspace(workspace)
+        self.workspace = workspace
         configs = [each for each in self.workspace.allGenericObjects() if each.InheritsFrom("RooStats::ModelConfig")]
         config = _pick("model_config", model_config, [each.GetName() for each in configs], ("ModelConfig",))
         self.config = self.workspace.obj(config)
@@ -91,15 +90,17 @@ def open_analysis(source: Any, workspace: str | None, model_config: str | None, 
     """From a RooWorkspace, or from the path of a ROOT file that holds one."""
     root = import_root()
     if isinstance(source, root.RooWorkspace):
-        return Analysis(source, model_config, data)
+        with quietly():  # RooWorkspace's own copy would go on pointing into the original's histograms
+            return Analysis(pickle.loads(pickle.dumps(source)), model_config, data)
     path = as_path(source)
     if (kind := kind_of(path)) != "ROOT":
         raise DataError(f"{path} holds {kind}, but a ROOT file with a RooWorkspace is needed.")
     try:
-        file = root.TFile(str(path.resolve()))
+        with root.TDirectory.TContext():  # opening a file makes it ROOT's current directory
+            file = root.TFile(str(path.resolve()))
     except OSError as error:
         raise DataError(f"ROOT cannot open {path}: it is damaged or cut short. Copy or write it again.") from error
-    with file, quietly():
+    with quietly():
         names = [key.GetName() for key in file.GetListOfKeys() if key.GetClassName() == "RooWorkspace"]
         found = file.Get(workspace) if workspace is not None else None  # it may lie in a folder
         if not isinstance(found, root.RooWorkspace):
@@ -107,6 +108,7 @@ def open_analysis(source: Any, workspace: str | None, model_config: str | None, 
         if not found:
             raise DataError(f"ROOT cannot read the workspace in {path}: it is damaged. Copy or write it again.")
         root.SetOwnership(found, True)
+        found.file = file  # data that are kept as a tree still read from it
         return Analysis(found, model_config, data)
 
 

@@ -72,7 +72,7 @@ class ToyFits:
         with np.errstate(all="ignore"):
             estimates, errors = _climbed(problem, datasets, block.params[:, problem.layout.free])
         converged = np.ones(len(datasets), bool)
-        for row in np.flatnonzero(~np.isfinite(errors).all(axis=1)):
+        for row in np.flatnonzero(~np.isfinite(errors).all(axis=1)).tolist():
             with self._naming(block, row):
                 model = self._holding(datasets[row], block.params[row])
                 try:
@@ -82,10 +82,8 @@ class ToyFits:
                 else:
                     estimates[row], errors[row] = mode.values.array[problem.layout.free], mode.errors.array
         pulls = np.transpose([*map(offsets, self.variables, estimates.T, block.values.T)]) / errors
-        return [
-            Outcome(*each, None, good)
-            for *each, good in zip(estimates, errors, special.ndtr(-pulls), converged, strict=True)
-        ]
+        ranks = special.ndtr(-pulls)
+        return [Outcome(estimates[row], errors[row], ranks[row], None, good) for row, good in enumerate(converged)]
 
     def _datasets(self, block: Block) -> Iterator[Any]:
         for row, params in enumerate(block.simulated):

@@ -16,7 +16,7 @@ from batpy.core.seeding import choose_seed, stream
 from batpy.evaluation.workers.pool import Workers
 from batpy.model.definition import Definition
 from batpy.model.ensemble_fits import Block, Outcome, ToyFits
-from batpy.model.ensemble_truths import choose_truths
+from batpy.model.ensemble_truths import Truths, choose_truths
 from batpy.model.problem import Problem
 from batpy.model.sampling import sample
 from batpy.model.toy_checks import check_with_data
@@ -82,23 +82,32 @@ def ensemble_test(
     blocks = [Block(part.start, truths.params[part], params[part], values[part]) for part in parts]
     with Workers(workers, executor) as pool:
         outcomes = list(_counted(itertools.chain.from_iterable(pool.map(task, blocks)), len(params), progress))
-    names = tuple(variable.name for variable in variables)
+    ensemble = _collected(fits, truths, values, outcomes, method)
+    _check_converged(ensemble)
+    return ensemble
+
+
+def _collected(fits: ToyFits, truths: Truths, values: Array, outcomes: list[Outcome], method: str) -> Ensemble:
+    def named(rows: Any) -> Named:
+        return Named(tuple(variable.name for variable in fits.variables), np.transpose(rows))
+
     estimates, errors, ranks, quantiles, converged = zip(*outcomes, strict=True)
-    ensemble = Ensemble(
-        problem.name,
-        variables,
-        *(Named(names, np.transpose(each)) for each in (values, estimates, errors, ranks)),
+    return Ensemble(
+        name=str(fits.model.name),
+        variables=fits.variables,
+        truth=named(values),
+        estimate=named(estimates),
+        error=named(errors),
+        rank=named(ranks),
         quantiles=np.stack(quantiles, axis=1) if method == "posterior" else None,
         converged=np.array(converged),
         method=method,
         drawn=truths.drawn,
         scanned=truths.scanned,
-        scan=truths.params[:, list(model._parameters).index(truths.scanned)] if truths.scanned else None,
-        seed=seed,
-        settings={name: value for name, value in options.items() if isinstance(value, int | float | str)},
+        scan=truths.params[:, list(fits.source._parameters).index(truths.scanned)] if truths.scanned else None,
+        seed=fits.seed,
+        settings={name: value for name, value in fits.options.items() if isinstance(value, int | float | str)},
     )
-    _check_converged(ensemble)
-    return ensemble
 
 
 def _checked(model: Definition, fitted: Definition, method: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -162,7 +162,7 @@ class Ensemble(Result):
         if failed := np.count_nonzero(~self.converged):
             lines.append(f"{failed:,} of the fits did not converge.")
         for name, bias, bias_error, pull, pull_error, width, *covered, count in zip(*self.to_table(), strict=True):
-            rows = [("bias", with_error(bias, bias_error, 2))]
+            rows = [("bias", with_error(bias, bias_error, 2) if bias_error >= 0 else f"{bias:.4g}")]
             if count > 1:
                 rows.append(("pulls", f"mean {with_error(pull, pull_error, 2)}, width {width:.3f}"))
                 for level, (share, error) in zip((ONE_SIGMA, 0.95), np.reshape(covered, (2, 2)), strict=True):
@@ -189,10 +189,15 @@ class Ensemble(Result):
         return [("expected 95% upper limit", "{2}, 68% in [{1}, {3}], 95% in [{0}, {4}]".format(*texts))]
 
     def _part(self, chosen: Array) -> Self:
-        arrays = {key: getattr(self, key) for key in ("truth", "estimate", "error", "rank")}
+        def part(named: Named) -> Named:
+            return Named(named.names, named.array[:, chosen])
+
         return dataclasses.replace(
             self,
-            **{key: Named(named.names, named.array[:, chosen]) for key, named in arrays.items()},
+            truth=part(self.truth),
+            estimate=part(self.estimate),
+            error=part(self.error),
+            rank=part(self.rank),
             quantiles=None if self.quantiles is None else self.quantiles[:, chosen],
             converged=self.converged[chosen],
             scanned=None,

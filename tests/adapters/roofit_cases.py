@@ -1,5 +1,6 @@
 """Run by a Python that has ROOT: works each case through, and prints what came out as JSON on the last line."""
 
+import gc
 import json
 import sys
 import tempfile
@@ -56,16 +57,34 @@ def constant_nuisance():
     return {"fixed": fixed, "values": model.log_likelihood_batch(np.array([[2.0, 3.0], [2.0, 4.5]])).tolist()}
 
 
-def unbinned():
+def unbinned(definition, *points):
     workspace = ROOT.RooWorkspace("shapes")
-    workspace.factory("Polynomial::line(x[0, 1], {slope[0, -5, 5]})")
+    workspace.factory(definition)
     data = ROOT.RooDataSet.from_numpy({"x": np.array([0.1, 0.4, 0.9])}, [workspace["x"]], name="events")
     config = ROOT.RooStats.ModelConfig("only", workspace)
-    config.SetPdf("line")
-    config.SetParametersOfInterest("slope")
+    config.SetPdf("shape")
+    config.SetParametersOfInterest("a")
     workspace.Import(data)
     workspace.Import(config)
-    return batpy.BCRooFitModel(workspace).log_likelihood_batch(np.array([[1.0], [-1.5]])).tolist()
+    return batpy.BCRooFitModel(workspace).log_likelihood_batch(np.array(points)[:, None]).tolist()
+
+
+def binned(folder):
+    """Histogram templates, whose contents belong to a workspace that is gone by the time they are used."""
+    workspace = ROOT.RooWorkspace("binned")
+    workspace.factory("x[0, 2]").setBins(2)
+    for name, contents in {"flat": [1.0, 1.0], "peak": [0.0, 1.0], "obsData": [4.0, 9.0]}.items():
+        workspace.Import(ROOT.RooDataHist.from_numpy(np.array(contents), [workspace["x"]], name=name))
+    workspace.factory("SUM::model(s[1, 0, 50] * HistPdf::sig(x, peak), b[1, 0, 50] * HistPdf::bkg(x, flat))")
+    config = ROOT.RooStats.ModelConfig("ModelConfig", workspace)
+    config.SetPdf("model")
+    config.SetParametersOfInterest("s")
+    workspace.Import(config)
+    workspace.writeToFile(str(folder / "binned.root"))
+    models = [batpy.BCRooFitModel(source) for source in (workspace, folder / "binned.root")]
+    del config, workspace
+    gc.collect()
+    return [model.find_mode(seed=1).values.array.tolist() for model in models]
 
 
 def refusal(*arguments, **options):
@@ -109,7 +128,10 @@ def main(case, *arguments):
             "repeated constraint": with_prior("Exponential::falling(s, -0.2)", "PROD::belief(falling, constraint)"),
             "joint prior": with_prior("EXPR::belief('exp(-0.1 * s * b)', s, b)"),
             "constant": constant_nuisance(),
-            "unbinned": unbinned(),
+            "negative": unbinned("Polynomial::shape(x[0, 1], {a[0, -5, 5]})", 1.0, -1.5),
+            "underflow": unbinned("Gaussian::shape(x[0, 1], a[0.5, -50, 50], 0.01)", 0.1, 40.0),
+            "undefined": unbinned("EXPR::shape('x + sqrt(a)', x[0, 1], a[1, -1, 1])", -0.5),
+            "binned": binned(Path(folder)),
             "refusals": files(Path(folder)),
         }
 

@@ -62,8 +62,14 @@ def test_a_constant_parameter_starts_fixed_and_keeps_its_constraint_when_release
     assert second - first == pytest.approx(expected)
 
 
-def test_a_negative_density_is_impossible(cases):
-    assert cases["unbinned"] == pytest.approx([np.log(np.array([1.1, 1.4, 1.9]) / 1.5).sum(), -np.inf])
+def test_histogram_templates_outlive_the_users_workspace(cases):
+    np.testing.assert_allclose(cases["binned"], [[5, 8], [5, 8]], rtol=1e-2)
+
+
+def test_a_density_that_is_negative_or_zero_is_impossible_but_an_undefined_one_is_a_fault(cases):
+    assert cases["negative"] == pytest.approx([np.log(np.array([1.1, 1.4, 1.9]) / 1.5).sum(), -np.inf])
+    assert cases["underflow"] == [-np.inf, -np.inf]
+    assert np.isnan(cases["undefined"]).all()
 
 
 @pytest.mark.parametrize(

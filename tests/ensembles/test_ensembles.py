@@ -138,6 +138,7 @@ def test_truths_follow_a_joint_prior():
     assert_covers(ensemble)
 
 
+@pytest.mark.slow
 def test_workers_change_nothing():
     alone, shared = (batpy.ensemble_test(Mean(), 6, seed=1, ess=200, workers=workers) for workers in (None, 2))
     assert np.array_equal(alone.quantiles, shared.quantiles)
@@ -227,6 +228,14 @@ def fitters():
 def test_every_fitter_can_be_tested(kind):
     ensemble = batpy.ensemble_test(fitters()[kind](), 5, seed=1, ess=300)
     assert all(np.abs(ensemble.pulls(name)).max() < 5 for name in ensemble.truth)
+
+
+def test_toys_from_the_prior_are_fitted_with_that_prior_although_default_ranges_follow_the_data():
+    fitter = batpy.BCTemplateFitter([100], {"signal": [0.5]})
+    ensemble = batpy.ensemble_test(fitter, 400, seed=1, method="mode")
+    assert ensemble.estimate["signal"].max() == fitter.variables[0].upper
+    far = batpy.ensemble_test(fitter, 20, {"signal": 1e4}, seed=1, method="mode")
+    np.testing.assert_allclose(far.estimate["signal"], 1e4, rtol=0.05)
 
 
 @pytest.mark.slow

@@ -174,6 +174,7 @@ def test_switching_off_equals_leaving_out(two_channels):
     assert [v.name for v in reduced.variables if v.free] == ["signal", "top"]
     assert reduced.log_likelihood(np.array([90.0, 200, 0, 0, 0])) == pytest.approx(alone.log_likelihood([90.0, 200]))
     assert [v.name for v in fitter.without(processes="signal").variables if not v.free] == ["signal", "trigger"]
+    assert reduced.name == "templates without mumu, slope, trigger"
     assert all(v.free for v in fitter.variables)
     assert fitter.channels == ("ee", "mumu")
 

@@ -16,7 +16,7 @@ EXACT = 1e100
 """The entries of a template without statistical uncertainty. The formulas then give Poisson's to all digits."""
 
 _MOST_STEPS = 60
-_SOLVED = 1e-4  # the relative residual before the last Newton step, which squares it
+_SOLVED = 3e-4  # the relative residual before the last Newton step, which squares it
 
 
 class Profile:
@@ -60,7 +60,10 @@ class Profile:
         n, damping = self._counts, 1 / (1 + self._weights)
         c, q = means * damping, self._weights * damping
         pole = q.max(axis=0)
-        u = (q + c / n).max(axis=0)
+        # Two lower bounds: the root of each single term, and a Newton step from 1, which is the root for a perfect fit.
+        total = means.sum(axis=0)
+        step = total * (total / n - 1) / (total + np.einsum("pnb,pnb->nb", means, self._weights))
+        u = np.maximum((q + c / n).max(axis=0), 1 + step)
         for _ in range(_MOST_STEPS):
             inverse = 1 / (u - q)
             terms = c * inverse

@@ -107,7 +107,9 @@ class UncertainCounts:
         self._columns = np.append(np.arange(self._bins), self._gaps)
         self._counts = (observation.observed * scale)[:, self._columns]
         self._entries = np.where(filled, np.minimum(observation.entries, EXACT), 1.0)[..., self._columns]
-        self._factors = np.concatenate([filled * scale, (np.ones(filled.shape) * scale)[..., self._gaps]], axis=-1)
+        self._factors: Array = np.concatenate(
+            [filled * scale, (np.ones(filled.shape) * scale)[..., self._gaps]], axis=-1
+        )
         self._saturated = logpdf.poisson(self._counts, self._counts)[:, : self._bins].sum(axis=1)
 
     def log_likelihood(self, means: Array) -> Array:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from batpy.core.arrays import Array
 from batpy.core.errors import suggests_options
+from batpy.fitters.counts import count_scales, poisson_errors
 from batpy.fitters.templates.inputs import ONLY_CHANNEL, chosen
 from batpy.fitters.templates.result import ChannelFit, TemplateFit
 from batpy.plotting import labels
@@ -60,7 +61,11 @@ def _frames(count: int) -> list[tuple[Axes, Axes | None]]:
 def _draw_stack(ax: Axes, channel: ChannelFit, processes: tuple[str, ...], order: Array) -> Entries:
     tops, entries = channel.stack[order].cumsum(axis=0), []
     for index, top in zip(order, tops, strict=True):
-        style = {"facecolor": colour(index), "alpha": 0.75 * 0.6 ** (index // len(PALETTE)), "linewidth": 0}
+        style: dict[str, Any] = {
+            "facecolor": colour(index),
+            "alpha": 0.75 * 0.6 ** (index // len(PALETTE)),
+            "linewidth": 0,
+        }
         patch = ax.stairs(top, channel.edges, baseline=top - channel.stack[index], fill=True, **style)
         entries.append((patch, labels.plain(processes[index], 30)))
     return entries
@@ -70,13 +75,19 @@ def _draw_band(ax: Axes, edges: Array, band: Band) -> Entries:
     entries = []
     for index, level in enumerate(band.levels):
         low, high = band.limits(level)
-        style = {"facecolor": "none", "edgecolor": "0.25", "linewidth": 0, "hatch": _HATCHES[index % len(_HATCHES)]}
+        style: dict[str, Any] = {
+            "facecolor": "none",
+            "edgecolor": "0.25",
+            "linewidth": 0,
+            "hatch": _HATCHES[index % len(_HATCHES)],
+        }
         entries.append((ax.stairs(high, edges, baseline=low, fill=True, **style), describe(band.kind, level)))
     return entries
 
 
 def _draw_data(ax: Axes, channel: ChannelFit) -> tuple[Any, str]:
-    values, errors = channel.data.values().ravel(), np.sqrt(channel.data.variances().ravel())
+    values, scales = channel.data.values().ravel(), count_scales(channel.data).ravel()
+    errors = np.array(poisson_errors(values * scales)) / scales
     centres = 0.5 * (channel.edges[:-1] + channel.edges[1:])
     return ax.errorbar(centres, values, errors, fmt="o", color=ax.xaxis.label.get_color(), markersize=3), "data"
 

@@ -84,7 +84,7 @@ def _toys(
     """The statistic of toys at the mode, templates' bins included, and their scores less that of the data."""
 
     def scores(slopes: Array, pulls: Array) -> Array:
-        return np.tensordot(slopes, linear.slopes, [(0, 2), (1, 2)]) + pulls * np.sqrt(linear.curvatures)
+        return np.tensordot(slopes, linear.slopes, ((0, 2), (1, 2))) + pulls * np.sqrt(linear.curvatures)
 
     observation, counts = likelihood.observation, likelihood.counts
     truth, best = observation.redrawn(observation.observed, counts.best_factors(means))

@@ -86,7 +86,7 @@ def by_channel(sources: Any, data: Channels, role: str) -> Channels:
 def reached(channel: str, data: Channels, templates: Templates) -> Array:
     """Which of a channel's bins some template fills."""
     filled = [template.contents > 0 for (_, where), template in templates.items() if where == channel]
-    return np.any(filled or [np.zeros(data[channel].values().size)], axis=0)
+    return np.any(filled or [np.zeros(data[channel].values().size, bool)], axis=0)
 
 
 def check_covered(data: Channels, templates: Templates) -> None:

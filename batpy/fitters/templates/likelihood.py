@@ -91,7 +91,7 @@ class TemplateLikelihood:
         return np.copysign(sizes, observation.observed - observation.nominal(means))[0]
 
     def values(self, points: Array) -> Array:
-        return np.concatenate([self.counts.log_likelihood(means) for means in self.means(points)] or [[]])
+        return np.concatenate([self.counts.log_likelihood(means) for means in self.means(points)] or [np.empty(0)])
 
     def gradients(self, points: Array) -> Array:
         gradients, yields = np.zeros(points.shape), self._yields(points)
@@ -120,7 +120,7 @@ class TemplateLikelihood:
         )
 
     def _chunks(self, count: int) -> Iterator[slice]:
-        size = max(_MEANS_PER_CHUNK // self.given.entries.size, _FEWEST_POINTS_PER_CHUNK)
+        size = max(_MEANS_PER_CHUNK // self.given.entries.size, _FEWEST_POINTS_PER_CHUNK if len(self.thetas) else 1)
         size = -(-count // max(count // size, 1))
         return (slice(start, start + size) for start in range(0, count, size or 1))
 

@@ -27,6 +27,8 @@ from batpy.model.base import BCModel
 
 Names = str | Iterable[str] | None
 
+_MOST_PARTS_NAMED = 3
+
 
 class TemplateModel(BCModel):
     """What `BCTemplateFitter` is fitted with, and described there.
@@ -86,7 +88,7 @@ class TemplateModel(BCModel):
         self._update_ranges(self.processes)
 
     @property
-    def likelihood_cost(self) -> float | None:  # type: ignore[override]
+    def likelihood_cost(self) -> float | None:
         return vars(self).get("likelihood_cost", self._likelihood.seconds_per_point)
 
     @likelihood_cost.setter
@@ -141,6 +143,7 @@ class TemplateModel(BCModel):
         for process in set(self._functions) - set(twin.processes):
             twin._observables.pop(process, None)
         twin._rebuild(twin.processes)
+        twin.name = _name_without(self.name, sorted([*channels, *processes, *systematics]))
         return twin
 
     @suggests_options
@@ -172,13 +175,13 @@ class TemplateModel(BCModel):
         return self._as_given(toys)
 
     def log_likelihood(self, params: Array) -> float:
-        return float(self._likelihood.values(np.asarray(params, float)[None])[0])
+        return float(self._likelihood.values(self._rows([params]))[0])
 
     def log_likelihood_batch(self, points: Array) -> Array:
-        return self._likelihood.values(np.asarray(points, float))
+        return self._likelihood.values(self._rows(points))
 
     def log_likelihood_gradient_batch(self, points: Array) -> Array:
-        return self._likelihood.gradients(np.asarray(points, float))
+        return self._likelihood.gradients(self._rows(points))
 
     def set_prior(self, name: str, prior: Any) -> None:
         """Replace a parameter's prior. A yield gives up its default range for a prior that needs none."""
@@ -268,10 +271,16 @@ class TemplateModel(BCModel):
             if missing := [name for name in self._parameters if name not in known]:
                 raise ModelError(f"The values lack the parameter {missing[0]!r}. Give one for each that is free.")
             values = np.array([known[name] for name in self._parameters])
-        params = np.asarray(values, float)
-        if params.shape != (len(self._parameters),) or not np.isfinite(params).all():
+        params = self._rows([values])[0]
+        if not np.isfinite(params).all():
             raise ModelError(f"{self.name!r} needs a finite value for each of its parameters, but got {values!r}.")
         return params
+
+    def _rows(self, points: Any) -> Array:
+        rows = np.asarray(points, float)
+        if rows.shape[1:] != (len(self._parameters),):
+            raise ModelError(f"A point of {self!r} has the shape ({len(self._parameters)},), not {rows.shape[1:]}.")
+        return rows
 
     def _given_means(self, values: Mapping[str, float] | Array) -> Array:
         means = self._likelihood.given_means_at(self._params(values))
@@ -291,6 +300,12 @@ class TemplateModel(BCModel):
 
     def _as_given(self, histograms: inputs.Channels) -> Any:
         return histograms[ONLY_CHANNEL] if self.channels == (ONLY_CHANNEL,) else dict(histograms)
+
+
+def _name_without(name: str, parts: list[str]) -> str:
+    """A name of its own, by which results and comparisons tell the copy apart."""
+    more = f" and {len(parts) - _MOST_PARTS_NAMED} more" if len(parts) > _MOST_PARTS_NAMED else ""
+    return f"{name} without {', '.join(parts[:_MOST_PARTS_NAMED])}{more}" if parts else name
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from batpy.core.formatting import percent
 from batpy.core.variables import Variable
 from batpy.plotting import labels
 from batpy.plotting.canvas import figure_of, label_axis, legend_above_data, panels, scaled
-from batpy.plotting.colours import BLUE, GREY, VERMILION, band_colours
+from batpy.plotting.colours import BLUE, GREY, VERMILION, band_colours, line_style
 from batpy.results.ensemble import Ensemble
 
 KINDS = ("pulls", "coverage", "calibration", "limits")
@@ -68,9 +68,9 @@ def _pulls(ax: Axes, ensemble: Ensemble, name: str) -> None:
 def _coverage(ax: Axes, ensemble: Ensemble, name: str) -> None:
     spread = 2 * np.sqrt(_LEVELS * (1 - _LEVELS) / ensemble.toys)
     ax.fill_between(_LEVELS, _LEVELS - spread, _LEVELS + spread, color=GREY, alpha=0.3, linewidth=0, label="as stated")
-    for kind, text, style in (("central", "central", {"color": BLUE}), ("upper", "upper limit", {"color": VERMILION})):
+    for kind, text, style in (("central", "central", line_style(0)), ("upper", "upper limit", line_style(1))):
         shares = [ensemble.coverage(name, level, kind).value for level in _LEVELS]
-        ax.plot(_LEVELS, shares, label=text, linestyle="--" if kind == "upper" else "-", **style)
+        ax.plot(_LEVELS, shares, label=text, **style)
     ax.set(xlim=(0, 1), ylim=(0, 1.02), yticks=np.linspace(0, 1, 6), ylabel="share of toys covered")
     ax.set_xlabel(f"level for {labels.symbol(ensemble.variable(name), 30)}")
 
@@ -90,7 +90,7 @@ def _calibration(ax: Axes, ensemble: Ensemble, name: str) -> None:
 def _limits(ax: Axes, ensemble: Ensemble, name: str, level: float, observed: float | None) -> None:
     expected, limits = ensemble.expected_limits(name, level), ensemble.upper_limits(name, level)
     counts, edges = np.histogram(limits, 30)
-    height = [0, 1.05 * counts.max()]
+    height = (0.0, 1.05 * float(counts.max()))
     for sigmas, fill, text in zip((2, 1), band_colours(3)[:0:-1], ("95%", "68%"), strict=True):
         ax.fill_betweenx(height, expected[-sigmas], expected[sigmas], color=fill, linewidth=0, label=text)
     ax.stairs(counts, edges, color=ax.xaxis.label.get_color())
