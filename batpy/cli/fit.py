@@ -68,9 +68,7 @@ def run(options: argparse.Namespace) -> None:
     given = _given_parameters(options.parameter)
     parameters = _suggested(options, found) | given
     suggested = {name: limits for name, limits in parameters.items() if name not in given}
-    fitter: CurveFitter = _FITTERS[found.kind](
-        options.function, found.data, parameters, range=options.range, name="fit"
-    )
+    fitter: CurveFitter = _FITTERS[found.kind](options.function, found.data, parameters, range=options.range)
     stored, *reports = _outputs(options)
     fit = fitter.fit(seed=options.seed, ess=options.ess)
     print(f"{found.kind.capitalize()} fit of {options.function} to {found.source}\n\n{fit.summary()}")

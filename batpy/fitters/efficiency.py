@@ -38,7 +38,7 @@ class BCEfficiencyFitter(CurveFitter):
         data: The histograms `(total, passed)`, or a TEfficiency from uproot or `batpy.read_histogram`.
         parameters: As for `BCGraphFitter`.
         range: `(low, high)`, to fit only the bins that lie wholly in between.
-        name: The model's name; by default the function's.
+        name: The model's name; by default the function's, or the formula.
     """
 
     @suggests_options
@@ -98,12 +98,15 @@ class _Binomial(IntegratedLikelihood):
         self._passed = np.minimum(passed[filled] * self._scales, self._total)
         self._failed = self._total - self._passed
         self._widths = total.axes[0].widths[filled, None]
-        self._none_passed, self._none_failed = (self._passed == 0)[:, None], (self._failed == 0)[:, None]
-        self._slack = self._none_passed * NEGLIGIBLE_COUNT / self._total[:, None]
+        self._none_failed = (self._failed == 0)[:, None]
+        self._slack = ((self._passed == 0) * NEGLIGIBLE_COUNT / self._total)[:, None]
         self._floors = np.full((len(self._edges[0]) - 1, 1), np.inf)
         self._floors[filled - filled[0]] = self._slack * self._widths
-        ways = logpdf.binomial(self._passed, self._total, 0.5) + self._total * np.log(2)
-        self._constant = ways.sum()
+        # Efficiencies are taken relative to the observed shares, so that large terms do not have to cancel.
+        self._per_share = [
+            (self._total / np.where(n > 0, n, self._total))[:, None] for n in (self._passed, self._failed)
+        ]
+        self._best = logpdf.binomial(self._passed, self._total, self._passed / self._total).sum()
 
     def _floor(self, integrals: Array) -> Array:
         return self._floors
@@ -114,8 +117,8 @@ class _Binomial(IntegratedLikelihood):
     def _log_likelihoods(self, function: Sampler, columns: Array) -> Array:
         averages = self._averages(function, columns)
         # Where a count is zero, its logarithm only serves to turn NaN if the average is impossible.
-        found = self._constant + self._passed @ np.log(averages + 2 * self._slack)
-        found += self._failed @ np.log1p(_EXCESS_FORGIVEN * self._none_failed - averages)
+        found = self._best + self._passed @ np.log((averages + 2 * self._slack) * self._per_share[0])
+        found += self._failed @ np.log((1 + _EXCESS_FORGIVEN * self._none_failed - averages) * self._per_share[1])
         return np.where(np.isnan(found), -np.inf, found)
 
     def _expected_counts(self, columns: Array) -> Array:

@@ -46,5 +46,5 @@ class Fit(Result):
         self.posterior.report(path, mode=self.mode, p_value=self.p_value, sections=sections, **options)
 
     def __repr__(self) -> str:
-        tested = "" if self.p_value is None else f", p = {self.p_value.value:.3g}"
+        tested = "" if self.p_value is None else f", {self.p_value.text}"
         return f"<{type(self).__name__} {self.posterior.name!r}: {', '.join(self.posterior.names)}{tested}>"

@@ -37,7 +37,7 @@ class BCGraphFitter(CurveFitter):
             which to fix it, or a dict of `add_parameter`'s options.
         covariance: The whole covariance matrix of y, in place of its errors.
         range: `(low, high)`, to fit only the points in between.
-        name: The model's name; by default the function's.
+        name: The model's name; by default the function's, or the formula.
     """
 
     @suggests_options

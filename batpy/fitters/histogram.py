@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy import special
 
+from batpy.core import logpdf
 from batpy.core.arrays import Array
 from batpy.core.errors import DataError, ModelError, suggests_options
 from batpy.core.graph import Graph
@@ -37,7 +37,7 @@ class BCHistogramFitter(CurveFitter):
         parameters: As for `BCGraphFitter`.
         variances: The sum of the squared weights in each bin, for a weighted histogram that does not hold them.
         range: `(low, high)`, or one such pair for each axis, to fit only the bins that lie wholly in between.
-        name: The model's name; by default the function's.
+        name: The model's name; by default the function's, or the formula.
     """
 
     @suggests_options
@@ -85,19 +85,22 @@ class _Poisson(IntegratedLikelihood):
         super().__init__(curve, probe, histogram.edges)
         self._histogram, self._scales = histogram, count_scales(histogram).ravel()
         self._counts = histogram.contents.ravel() * self._scales
-        self._empty = (self._counts == 0)[:, None]
-        self._floors = NEGLIGIBLE_COUNT * self._empty / self._scales[:, None]
-        self._constant = self._counts @ np.log(self._scales) - special.gammaln(self._counts + 1).sum()
+        self._filled = (self._counts > 0)[:, None]
+        self._floors = NEGLIGIBLE_COUNT * ~self._filled / self._scales[:, None]
+        # Expectations are taken relative to the counts, so that large terms do not have to cancel.
+        self._units = np.where(self._counts > 0, self._counts, 1.0)
+        self._best = logpdf.poisson(self._counts, self._counts).sum()
 
     def _floor(self, integrals: Array) -> Array:
         return self._floors
 
     def _log_likelihoods(self, function: Sampler, columns: Array) -> Array:
-        expected = self._integrals(function, columns)
-        found = self._constant - self._scales @ expected
-        # The floor forgives an empty bin the integral's own error. Below that, the logarithm is NaN.
-        expected += 2 * self._floors
-        found += self._counts @ np.log(expected, out=expected)
+        ratios = self._integrals(function, columns)
+        ratios *= (self._scales / self._units)[:, None]
+        found = self._best - self._units @ (ratios - self._filled)
+        # An empty bin is forgiven the integral's own error. Below that, its logarithm makes the sum NaN.
+        ratios += 2 * NEGLIGIBLE_COUNT * ~self._filled
+        found += self._counts @ np.log(ratios, out=ratios)
         return np.where(np.isnan(found), -np.inf, found)
 
     def _expected_counts(self, columns: Array) -> Array:

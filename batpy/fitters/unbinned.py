@@ -48,7 +48,7 @@ class BCUnbinnedFitter(CurveFitter):
         range: `(low, high)`, which may be infinite: where events could be seen. Those outside are left out. Without
             it, or for an end that is None, the outermost event marks that end, and is not counted again.
         extended: Whether the number of events counts too. The function is then in events per unit of x.
-        name: The model's name; by default the function's.
+        name: The model's name; by default the function's, or the formula.
     """
 
     @suggests_options
@@ -106,6 +106,14 @@ class _Events(IntegratedLikelihood):
     ) -> None:
         super().__init__(curve, probe, [folding.edges])
         self._events, self._folding, self._extended, self._marks = events, folding, extended, marks
+
+        if (
+            not folding.finite
+            and probe.where(functools.partial(folding.keeps_its_tails, curve)).columns.size == probe.columns.size
+        ):
+            raise ModelError(
+                "The density does not fall off fast enough to be normalised. Give a finite range=(low, high)."
+            )
 
     def _floor(self, integrals: Array) -> Array:
         return _NORM_TOLERANCE / max(len(self._events), 1000) * np.abs(integrals).sum(axis=0)

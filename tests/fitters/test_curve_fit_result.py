@@ -41,7 +41,8 @@ def drawn(ax, label):
 def test_the_drawn_curve_lies_on_the_drawn_data_and_the_pulls_say_how_far(fit):
     top, bottom = fit.plot().axes
     points = fit.view.points
-    pulls = (points.y - np.interp(points.x, *drawn(top, "best fit"))) / (0.5 * (points.y_down + points.y_up))
+    distances = points.y - np.interp(points.x, *drawn(top, "best fit"))
+    pulls = distances / np.where(distances > 0, points.y_down, points.y_up)
     assert np.abs(pulls).max() < 3.5
     assert bottom.lines[-1].get_ydata() == pytest.approx(pulls, abs=0.9)
     assert np.corrcoef(bottom.lines[-1].get_ydata(), pulls)[0, 1] > 0.9

@@ -85,6 +85,14 @@ def test_any_binning_gives_the_yield_and_iminuits_mode(bins):
     assert (np.abs(fit.view.scale * fit.curve(points.x) - points.y) < 4 * points.y_up)[middle].all()
 
 
+def test_huge_counts_cost_no_digits():
+    counts = 1e11 + np.array([-3e5, 3e5])
+    fitter = batpy.BCHistogramFitter("c", (counts, [0, 1, 2]), {"c": (0, 1e12)})
+    steps = np.linspace(-2, 2, 9)
+    found = fitter.log_likelihood_batch(1e11 + np.sqrt(0.5e11) * steps[:, None])
+    assert found - found[4] == pytest.approx(-0.5 * steps**2, abs=2e-5)
+
+
 def test_no_events_give_the_textbook_limit():
     fit = batpy.BCHistogramFitter("n / 10", (np.zeros(10), np.arange(11)), {"n": (0, 30)}).fit(seed=1, ess=40_000)
     assert fit.posterior.marginal("n").upper_limit(0.95) == pytest.approx(2.9957, abs=0.1)

@@ -38,6 +38,12 @@ def test_a_decay_rate_on_an_infinite_range_has_the_gamma_posterior():
     assert evidence.log_value == pytest.approx(expected, abs=5 * evidence.log_error)
 
 
+@pytest.mark.parametrize("formula", ["exp(x / t)", "1 / (x + t)"])
+def test_a_density_without_an_integral_is_refused(formula):
+    with pytest.raises(batpy.ModelError, match="does not fall off"):
+        batpy.BCUnbinnedFitter(formula, [1.0, 2.0], {"t": (0.1, 5)}, range=(0, np.inf))
+
+
 def test_long_tails_on_both_sides_are_normalised():
     events = np.random.default_rng(1).normal(size=20)
     fitter = batpy.BCUnbinnedFitter(

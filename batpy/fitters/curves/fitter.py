@@ -1,5 +1,6 @@
 """The base of the fitters that take a function."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any
@@ -19,6 +20,8 @@ from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 from batpy.results.posterior import Posterior
 
+_LONGEST_NAME = 60
+
 
 class CurveFitter(Fitter):
     """A model of `function(x, a, b, ...)` and `data`. Both may be replaced, and the next verb sees that.
@@ -27,13 +30,12 @@ class CurveFitter(Fitter):
     """
 
     def __init__(self, function: Function, data: Any, parameters: Mapping[str, Any], name: str | None = None) -> None:
-        own_name = getattr(function, "__name__", "")
-        super().__init__(own_name if name is None and own_name.isidentifier() else name)
         if not isinstance(parameters, Mapping):
             raise ModelError(
                 'A fitter needs a dict with a range, a prior or a fixed number for each parameter, as in {"a": (0, 5), '
                 f'"b": 1.0}}, but got {parameters!r}.'
             )
+        super().__init__(_default_name(function, parameters) if name is None else name)
         for key, description in parameters.items():
             add_described(self, key, description)
         self._arguments = tuple(parameters)
@@ -69,6 +71,11 @@ class CurveFitter(Fitter):
         super().set_prior(name, prior)
         self._refresh()
 
+    @functools.wraps(Fitter.sample)
+    def sample(self, **options: Any) -> Posterior:
+        self._refresh()  # so that the draws do not depend on what earlier runs learned of the function
+        return super().sample(**options)
+
     def log_likelihood(self, params: Array) -> float:
         return self._sealed.likelihood.at(params)
 
@@ -96,7 +103,7 @@ class CurveFitter(Fitter):
         self._function, self._data = function, data
 
     def _refresh(self) -> None:
-        """The nodes of integrals are chosen on draws from the prior, so they follow it."""
+        """Study the function again. The nodes of integrals are chosen on draws from the prior, so they follow it."""
         if "_sealed" in vars(self):
             self._prepare(self._function, self._data)
 
@@ -109,3 +116,11 @@ class CurveFitter(Fitter):
 
     def _result(self, posterior: Posterior, mode: Mode, p_value: PValue | None) -> CurveFit:
         return CurveFit.of(posterior, mode, p_value, self._data, self._sealed.likelihood)
+
+
+def _default_name(function: Function, parameters: Mapping[str, Any]) -> str:
+    """The formula, the function's name, or for a lambda `f(a, b)`."""
+    if isinstance(function, str) and function.strip():
+        return " ".join(function.split())[:_LONGEST_NAME]
+    name = str(getattr(function, "__name__", ""))
+    return name if name.isidentifier() else f"f({', '.join(map(str, parameters))[:_LONGEST_NAME]})"

@@ -23,7 +23,7 @@ class Folding:
         self._cell = (self.core[1] - self.core[0]) / _CORE_CELLS
         tails = [self.core[0] - self._cell] * math.isinf(low), [self.core[1] + self._cell] * math.isinf(high)
         self.edges = np.concatenate([tails[0], np.linspace(*self.core, _CORE_CELLS + 1), tails[1]])
-        self._finite = math.isfinite(high - low)
+        self.finite = math.isfinite(high - low)
 
     def unfolded(self, t: Array) -> Array:
         """The x of places on the folded axis."""
@@ -33,13 +33,22 @@ class Folding:
         """The density on the folded axis. It is +inf where `function` is negative, which rules that point out."""
         x, stretch = self._unfold(t)
         values = function(x, columns)
-        if not self._finite:
+        if not self.finite:
             values = values * stretch[0]
         return np.where(values < 0, np.inf, values) if values.min() < 0 else values
 
+    def keeps_its_tails(self, function: Sampler, columns: Array) -> Array:
+        """Whether x f(x) fails to fall towards an infinite end at each point, so that f has no integral."""
+        ends = [(edge, side) for edge, side in zip(self.core, (-1, 1), strict=True) if edge not in self.edges[[0, -1]]]
+        near, far = (
+            distance * function(np.array([[[edge + side * distance * self._cell] for edge, side in ends]]), columns)
+            for distance in (1e6, 1e12)
+        )
+        return ((far > 0) & (far >= 0.9 * near)).any(axis=0)
+
     def _unfold(self, t: Array) -> tuple[Array, Array]:
         """x and dx/dt."""
-        if self._finite:
+        if self.finite:
             return t, np.ones(1)
         inside = np.clip(t, *self.core)
         left = np.maximum(1 - np.abs(t - inside) / self._cell, 1e-12)

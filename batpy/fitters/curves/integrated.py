@@ -39,7 +39,7 @@ class IntegratedLikelihood(CurveLikelihood):
     @functools.cached_property
     def _quadrature(self) -> Quadrature:
         first, integrand = Quadrature(self._edges, self._floor), self._integrand(self.curve)
-        probe = self._probe.usable_by(functools.partial(integrand, first.x))
+        probe = self._probe.where(lambda columns: np.isfinite(integrand(first.x, columns)))
         if not probe.columns.shape[1]:
             return first
         self.curve.check_pointwise(self._inner_places(), probe.columns[:, 0])

@@ -36,13 +36,13 @@ class Probe:
                 row[:] = prior
         return cls(rows[:, :-2], rows[:, -2], rows[:, -1])
 
-    def usable_by(self, function: Callable[[Array], Array]) -> "Probe":
-        """Without the points at which `function(columns)` fails or is not finite. A joint prior may exclude those."""
-        usable = np.zeros(self.columns.shape[1], bool)
-        for point in range(len(usable)):
+    def where(self, holds: Callable[[Array], Array]) -> "Probe":
+        """With the points at which `holds(columns)` is true. It may raise at others: a joint prior may exclude them."""
+        kept = np.zeros(self.columns.shape[1], bool)
+        for point in range(len(kept)):
             with contextlib.suppress(Exception):
-                usable[point] = np.isfinite(function(self.columns[:, point, None])).all()
-        return dataclasses.replace(self, columns=self.columns[:, usable])
+                kept[point] = holds(self.columns[:, point, None]).all()
+        return dataclasses.replace(self, columns=self.columns[:, kept])
 
     def extremes(self, low: float, high: float) -> Array:
         """Points at which a peak is as narrow as the ranges allow, and lies between `low` and `high`.
