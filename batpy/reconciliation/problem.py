@@ -8,7 +8,6 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
 from batpy.core.seeding import stream
-from batpy.core.target import NoSupport
 from batpy.core.variables import describe_point
 from batpy.engines.sampling.kernel import DEFAULT_CHAINS, Start
 from batpy.engines.sampling.main_run import PRE_RUN_STREAM
@@ -31,6 +30,7 @@ from batpy.reconciliation.statement import Statement
 from batpy.results.posterior import Posterior
 
 _MOST_HINTS = 16
+_PRIOR_DRAWS = 3000
 
 
 def analyse_for_fit(model: Statement) -> Analysis:
@@ -39,7 +39,7 @@ def analyse_for_fit(model: Statement) -> Analysis:
         if depth_of(model, hook) <= type(model).__mro__.index(Statement):
             raise ModelError(f"A constrained fit cannot use {hook}. State that factor as a measurement instead.")
     analysis = analyse(model)
-    check_falls_off(analysis.system, analysis.labels, analysis.anchors[:, 0])
+    check_falls_off(analysis.system, analysis.labels, analysis.anchors)
     if not len(analysis.reduction.free):
         point = describe_point(analysis.system.names[:_MOST_HINTS], analysis.anchors[:_MOST_HINTS, 0])
         raise ModelError(f"The constraints leave nothing to vary: they demand {point}. Remove an equation.")
@@ -100,14 +100,17 @@ class ConstrainedProblem(Problem):
                     "so the sampler must choose its own proposal and start. Leave those options out."
                 )
             return self._in_free_variables(options, seed)
-        if sweeps.suits(analysis):
-            return sweeps.pre_run(analysis, rng, options.chains)
-        if analysis.reduction.implicit:
-            return manifold.pre_run(analysis, rng, options.chains)
-        try:
+        if not sweeps.suits(analysis) and self._is_ordinary(rng):
             return self._in_free_variables(options, seed)
-        except NoSupport:  # draws from the priors never keep all limits
-            return (sweeps.pre_run if sweeps.can_sample(analysis) else manifold.pre_run)(analysis, rng, options.chains)
+        return (sweeps.pre_run if sweeps.can_sample(analysis) else manifold.pre_run)(analysis, rng, options.chains)
+
+    def _is_ordinary(self, rng: np.random.Generator) -> bool:
+        """Whether the free variables are bound by no equation, and draws from their priors can find all peaks."""
+        target, fit = self._inner.target, self.analysis.classical
+        unguided = not all(prior.proper for prior in target.marginal_priors)
+        if self.analysis.reduction.implicit or (unguided and (fit is None or fit.rivalled)):
+            return False
+        return bool((target.log_density(target.draw_prior(rng, _PRIOR_DRAWS)) > -np.inf).mean() > 0.002)
 
     def _in_free_variables(self, options: SampleOptions, seed: int) -> Start:
         analysis, start = self.analysis, options.start

@@ -19,14 +19,13 @@ from batpy.reconciliation.joint import FLAT
 from batpy.reconciliation.sampling.atlas import log_volumes, project, unit_cloud
 from batpy.reconciliation.solving.analysis import Analysis
 from batpy.reconciliation.solving.classical import stand_ins
-from batpy.reconciliation.solving.least_squares import Fits, least_squares
+from batpy.reconciliation.solving.least_squares import Fits, has_rival, least_squares
 from batpy.stats.weights import normalised
 
 MOST_COMBINATIONS = 256
 _DRAWN_COMBINATIONS = 128
 _LEARNING_ROUNDS = 3
 _OTHER_STARTS = 4
-_NEGLIGIBLE_BRANCH = 8.0  # in its log evidence
 _ROUGH = 1e-2  # scales; the weights make up for a chart that is not quite centred
 _WIDENING = 1.03
 
@@ -85,18 +84,13 @@ class Batch:
             reach = 4.0 ** (1 + number // 2) * (np.abs(found) + self._system.scales) * np.sign(white)
             starts = np.where(unknown, reach, means + 3 * np.where(unknown, 0.0, widths) * white)
             tries.append(least_squares(self._system, means, precisions, starts))
-        return self._best(Fits(*(np.stack(field, axis=1) for field in zip(*tries, strict=True))))
+        fits = Fits(*(np.stack(field, axis=1) for field in zip(*tries, strict=True)))
+        best = fits.log_masses.argmax(axis=1)
+        return Fits(*(field[self._events[:, 0], best] for field in fits)), has_rival(self._system, fits, best)
 
     def _may_branch(self) -> bool:
         reduction = self._analysis.reduction
         return bool(reduction.implicit) or bool((self._system.density.knowledge[reduction.free] == FLAT).any())
-
-    def _best(self, fits: Fits) -> tuple[Fits, Array]:
-        heights = np.nan_to_num(fits.log_volume - 0.5 * fits.chi2, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-        best = Fits(*(field[self._events[:, 0], heights.argmax(axis=1)] for field in fits))
-        errors = np.sqrt(np.abs(np.diagonal(best.covariance, axis1=1, axis2=2))) + 1e-3 * self._system.scales
-        apart = (np.abs(fits.x - best.x[:, None]) > 0.1 * errors[:, None]).any(axis=2)
-        return best, (apart & (heights > heights.max(axis=1, keepdims=True) - _NEGLIGIBLE_BRANCH)).any(axis=1)
 
     def _assembled(self, means: Sequence[Array], precisions: Sequence[Array]) -> tuple[Array, Array]:
         """The stand-ins of all variables, from those of the blocks."""
@@ -137,8 +131,8 @@ class Batch:
         fits = least_squares(
             self._system, *self._assembled(means, precisions), starts.repeat(components.shape[1], 0), _ROUGH
         )
-        log_evidences = log_factors + (fits.log_volume - 0.5 * fits.chi2).reshape(components.shape[:2])
-        return Strata(components, fits, np.asarray(log_factors), np.fmax(log_evidences, -np.inf))
+        log_evidences = log_factors + fits.log_masses.reshape(components.shape[:2])
+        return Strata(components, fits, np.asarray(log_factors), log_evidences)
 
     def draw(self, strata: Strata, count: int, rng: np.random.Generator) -> Weighted:
         """`count` weighted draws for each event."""

@@ -214,7 +214,7 @@ class Network:
         self._constraints.append(from_terms(dict.fromkeys(left, 1.0) | dict.fromkeys(right, -1.0), text=text))
 
     def _relate(self, entry: Entry, name: str) -> None:
-        """Add the equation of a coefficient, a total or a formula, or its derived quantity if nothing is known of it."""
+        """Add the equation of a coefficient, a total or a formula; or a derived quantity, if it has no value."""
         text = f"{_own_name(entry)} in line {entry.row.line}"
         if not name:
             for material, period in self._scopes(entry):
@@ -256,9 +256,7 @@ class Network:
         if entry.kind == COEFFICIENT:
             flows = [name for name in flows if self._first[name].target == entry.target]
         if not flows:
-            raise ModelError(
-                f"there is no flow from {entry.source!r} to {entry.target!r}. Add a row for it, with or without a value."
-            )
+            raise ModelError(f"there is no flow from {entry.source!r} to {entry.target!r}. Add a row for it.")
         whole = self._inflows[key] or self._outflows[key]
         total, divisor = (Sum(tuple(map(Name, names)), ()) for names in (flows, whole))
         return Product((total,), (divisor,)) if entry.kind == COEFFICIENT else total

@@ -52,7 +52,7 @@ def place(edges: Sequence[Edge], amounts: Sequence[float]) -> Placing:
 
 
 def _columns(edges: Sequence[Edge], amounts: Sequence[float]) -> dict[Hashable, int]:
-    """The length of the longest path to each node. Edges are taken in order from the sources, unless they close a loop."""
+    """The length of the longest path to each node. Edges count from the sources on, unless they close a loop."""
     nodes = {node: index for index, node in enumerate(dict.fromkeys(node for edge in edges for node in edge))}
     reaches, forward = np.eye(len(nodes), dtype=bool), []
     pairs = np.array([[nodes[node] for node in edge] for edge in edges])

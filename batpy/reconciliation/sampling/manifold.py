@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batpy.core.arrays import Array
-from batpy.core.errors import ModelError
+from batpy.core.errors import ConvergenceError
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, Kernel, Start
 from batpy.reconciliation.sampling.atlas import (
@@ -243,8 +243,6 @@ def _for_other_branches(analysis: Analysis, atlas: Atlas, trace: Array, root: Ar
     return charts
 
 
-def _singular(analysis: Analysis) -> ModelError:
-    return ModelError(
-        f"The posterior is improper: the derivatives of {listed(curve.text for curve in analysis.reduction.implicit)} "
-        "vanish where they hold, as for (x - y)^2 = 0. Write the equations so that they cross zero."
-    )
+def _singular(analysis: Analysis) -> ConvergenceError:
+    texts = listed(curve.text for curve in analysis.system.curves + analysis.system.walls)
+    return ConvergenceError(f"No chain can move on the surface of {texts}. Check that these have finite derivatives.")

@@ -14,7 +14,9 @@ _WORK_PER_STEP = 4e7  # multiplications
 _MOST_STEPS, _HALVINGS = 80, 8
 _TOWARDS_A_LIMIT = 0.7  # of the distance, in one step
 _FLAT_FREEDOM = 30.0
-_DECADES = 3.0
+_CHECKED_ANCHORS = 9
+_DECADES = (24.0, 2.0)
+_UNLIKELY = 10.0  # below the highest log density
 
 
 def find_anchors(system: System, rng: np.random.Generator, inside: Array) -> tuple[System, Array]:
@@ -24,23 +26,34 @@ def find_anchors(system: System, rng: np.random.Generator, inside: Array) -> tup
     """
     rows = len(system.equations) + len(system.curves) + len(system.inequalities) + len(system.walls)
     count = int(np.clip(_WORK_PER_STEP / (rows**2 * system.size), _FEWEST_STARTS, _MOST_STARTS))
+    unknowns = any((system.density.knowledge[curve.columns] == FLAT).any() for curve in system.curves + system.walls)
+    found = np.empty((system.size, 0))
     with np.errstate(all="ignore"):
-        for decades in (_DECADES, 8 * _DECADES):
-            x, misses = _Projection(system, _starts(system, rng, count, inside, decades)).run()
-            if (heights := np.where((misses < 1).all(axis=0), system.log_density(x), -np.inf)).max() > -np.inf:
-                x = x[:, np.argsort(-heights)[: (heights > -np.inf).sum()]]
-                return system.changed(scales=_scales_at(system, x[:, : 1 + x.shape[1] // 2], system.scales)), x
-    raise _failure(system, x, misses)
+        # The first search for unknowns tries all magnitudes, and the second looks closely at those that it found.
+        for decades in _DECADES[0 if unknowns else 1 :]:
+            x, misses = _Projection(system, _starts(system, rng, count, found, inside, decades)).run()
+            found = np.hstack([x[:, (misses < 1).all(axis=0)], found[:, :1]])
+            heights = system.log_density(found)
+            found = found[:, np.argsort(-heights)[: (heights > -np.inf).sum()]]
+            if found.size:
+                likely = found[:, : (heights > heights.max() - _UNLIKELY - system.size).sum()]
+                system = system.changed(scales=_scales_at(system, likely, system.scales))
+    if not found.size:
+        raise _failure(system, x, misses)
+    return system, found
 
 
-def _starts(system: System, rng: np.random.Generator, count: int, inside: Array, decades: float) -> Array:
+def _starts(system: System, rng: np.random.Generator, count: int, found: Array, inside: Array, decades: float) -> Array:
     """Draws from the densities, some of them spread wider, with unknowns of either sign and many magnitudes."""
     x, (means, widths) = system.density.draw(rng, count), system.density.stand_ins
     x[:, ::3] += 3 * widths[:, None] * rng.standard_normal(x[:, ::3].shape)
     lower, upper = system.lower[:, None], system.upper[:, None]
-    sizes = np.maximum(np.abs(inside), system.scales)[:, None] * 10 ** (decades * rng.uniform(-1, 1, x.shape) ** 3)
+    like = found[:, rng.integers(1 + found.shape[1] // 4, size=count)] if found.size else inside[:, None]
+    powers = rng.uniform(-1, 1, count) ** 3 + 0.3 * rng.uniform(-1, 1, x.shape) ** 3
+    sizes = np.maximum(np.abs(like), system.scales[:, None]) * 10 ** (decades * powers)
     unknown = np.where(lower > -np.inf, lower + sizes, np.where(upper < np.inf, upper - sizes, sizes))
     unknown *= np.where(np.isinf(lower) & np.isinf(upper), rng.choice([-1.0, 1.0], x.shape), 1.0)
+    unknown[:, ::8] = np.broadcast_to(like, x.shape)[:, ::8]
     x = np.where(np.isnan(means)[:, None], unknown, x)
     return np.where((x > lower) & (x < upper), x, inside[:, None])
 
@@ -76,7 +89,7 @@ class _Projection:
             misses[:, active], moved = self._step(points[:, active])
             going = ~(misses[:, active] < 1).all(axis=0) & (moved != points[:, active]).any(axis=0)
             active = active[going]
-            if not len(active) or (step > _MOST_STEPS // 4 and (misses < 1).all(axis=0).mean() > 0.5):
+            if not len(active) or (step > _MOST_STEPS // 2 and (misses < 1).all(axis=0).mean() > 0.5):
                 break
             points[:, active] = moved[:, going]
         return points[: self._size], np.nan_to_num(misses, nan=np.inf)
@@ -107,6 +120,7 @@ class _Projection:
         zero = (
             np.abs(jacobian) @ (1e-11 * np.where(np.isfinite(widths), widths, 0) + 1e-13 * np.abs(points)).T[..., None]
         )
+        widths[: self._size] = self._loosened(jacobian[..., : self._size], widths[: self._size])
         widths = np.minimum(widths, np.minimum(points - self._lower, self._upper - points))
         scaled = jacobian * widths.T[:, None]
         norms = np.maximum(np.linalg.norm(scaled, axis=2), 1e-150)
@@ -115,6 +129,13 @@ class _Projection:
         gram = np.nan_to_num(scaled @ scaled.mT) + 1e-13 * np.eye(len(residuals))
         step = -widths * (scaled.mT @ np.linalg.solve(gram, wanted))[..., 0].T
         return np.abs(residuals) / np.maximum(zero[..., 0].T, 1e-300), self._damped(points, step, residuals, norms.T)
+
+    def _loosened(self, jacobian: Array, widths: Array) -> Array:
+        """The widths, with each unknown so wide that it gives way before the measurements do, whatever its unit."""
+        flat = self._system.density.knowledge == FLAT
+        known = np.linalg.norm(jacobian[..., ~flat] * widths.T[:, None, ~flat], axis=2)[..., None]
+        needed = np.where(known > 0, known / np.abs(jacobian), np.inf).min(axis=1, initial=np.inf).T
+        return np.where(flat[:, None] & np.isfinite(needed), np.maximum(widths, _FLAT_FREEDOM * needed), widths)
 
     def _damped(self, points: Array, step: Array, residuals: Array, norms: Array) -> Array:
         """The longest of the halved steps that lowers the residuals, or else the shortest."""
@@ -137,7 +158,7 @@ def _failure(system: System, x: Array, misses: Array) -> Infeasible:
     unmet = [text for text, miss in zip(texts, closest, strict=True) if miss >= min(1.0, closest.max())]
     names = [name for curve in system.curves + system.walls if curve.text in unmet for name in curve.names]
     return Infeasible(
-        f"The problem seems infeasible or contradictory: none of {2 * x.shape[1]} searches found values within the "
+        f"The problem seems infeasible or contradictory: no search found values within the "
         f"supports{' of ' * bool(names)}{listed(names)} that keep {listed(unmet)}.",
         "Check these constraints, widen the densities, or give unobserved variables limits near their values.",
         list(dict.fromkeys(names)),
@@ -151,8 +172,23 @@ def independent_curves(system: System, anchors: Array) -> tuple[System, tuple[st
     usable = jacobians[np.isfinite(jacobians).all(axis=(1, 2))]
     if not len(usable):
         raise ModelError(f"The equations {listed(curve.text for curve in system.curves)} must have derivatives.")
+    _check_crossing(system, anchors[:, :_CHECKED_ANCHORS])
     kept = max((eliminate(each, system.scales, DIFFERENCED).pivots >= 0 for each in usable), key=np.sum)
     curves = list(zip(system.curves, kept[len(system.equations) :], strict=True))
     implied = tuple(curve for curve, needed in curves if not needed)
     needed_curves = tuple(curve for curve, needed in curves if needed)
     return system.changed(curves=needed_curves, implied=implied), tuple(curve.text for curve in implied)
+
+
+def _check_crossing(system: System, anchors: Array) -> None:
+    """Refuse curves that only touch zero: their delta functions have no finite integral."""
+    nearby = anchors + 0.1 * system.scales[:, None] * np.cos(np.arange(system.size) ** 2)[:, None]
+    with np.errstate(all="ignore"):
+        there, beside = (np.abs(system.slopes(system.curves, x)) @ system.scales for x in (anchors, nearby))
+    if level := [
+        curve.text for curve, flat in zip(system.curves, (there < 1e-5 * beside).all(axis=0), strict=True) if flat
+    ]:
+        raise ModelError(
+            f"The posterior is improper: the derivatives of {listed(level)} vanish where it holds, as those of "
+            "(x - y)^2 = 0 do. Write the equation so that it crosses zero."
+        )

@@ -8,7 +8,7 @@ from scipy import linalg
 
 from batpy.core.arrays import Array
 from batpy.reconciliation.joint import MEASURED, WEAK
-from batpy.reconciliation.solving.least_squares import least_squares
+from batpy.reconciliation.solving.least_squares import Fits, has_rival, least_squares
 from batpy.reconciliation.solving.observability import FROM_PRIOR, mean_shares
 from batpy.reconciliation.solving.system import System
 
@@ -17,7 +17,10 @@ _WORK_PER_STEP = 3e6  # multiplications
 
 
 class ClassicalFit(NamedTuple):
-    """The least-squares solution `x`, for stand-ins with `means` and the inverse covariance `precision`."""
+    """The least-squares solution `x`, for stand-ins with `means` and the inverse covariance `precision`.
+
+    It is `rivalled` if another minimum was found that may matter.
+    """
 
     x: Array
     covariance: Array
@@ -25,6 +28,7 @@ class ClassicalFit(NamedTuple):
     dof: int
     means: Array
     precision: Array
+    rivalled: bool
 
 
 def stand_ins(system: System, status: Sequence[str], point: Array) -> tuple[Array, Array, int]:
@@ -66,4 +70,7 @@ def classical_fit(system: System, anchors: Array, status: Sequence[str]) -> Clas
     with np.errstate(all="ignore"):
         best = found[np.lexsort([fits.chi2[found], ~system.allows(fits.x[found].T)])[0]]
     dof = rank - system.size + len(system.equations) + len(system.curves)
-    return ClassicalFit(fits.x[best], fits.covariance[best], float(fits.chi2[best]), int(dof), means, precision)
+    rivalled = bool(has_rival(system, Fits(*(field[None, found] for field in fits)), np.flatnonzero(found == best))[0])
+    return ClassicalFit(
+        fits.x[best], fits.covariance[best], float(fits.chi2[best]), int(dof), means, precision, rivalled
+    )

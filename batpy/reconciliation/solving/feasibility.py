@@ -152,7 +152,7 @@ def _conflict(system: System, walls: Linear, equations: Linear, gap: float) -> I
     return Infeasible(
         f"The problem is infeasible: the supports of {listed(names)} are disjoint, with a gap of {gap:.6g}. No values "
         f"keep {listed(walls.texts)}{together}.",
-        "Widen or remove one of these, or call allow_outliers(); gross_errors() shows which measurement is most in doubt.",
+        "Widen or remove one of these, or call allow_outliers(). gross_errors() shows which is most in doubt.",
         names,
         gap,
     )

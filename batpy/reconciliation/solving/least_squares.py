@@ -9,6 +9,7 @@ from batpy.core.arrays import Array
 from batpy.reconciliation.solving.system import System
 
 _FULL_STEPS = 8
+_NEGLIGIBLE = 10.0  # in the log of a minimum's mass
 
 
 class Fits(NamedTuple):
@@ -21,6 +22,20 @@ class Fits(NamedTuple):
     covariance: Array
     chi2: Array
     log_volume: Array
+
+    @property
+    def log_masses(self) -> Array:
+        """The log of the integral of exp(-chi-square / 2) around each minimum, and -inf where there is none."""
+        masses = self.log_volume - 0.5 * self.chi2
+        return np.where(np.isfinite(masses), masses, -np.inf)
+
+
+def has_rival(system: System, fits: Fits, best: Array) -> Array:
+    """For `fits[problem, start]`, whether one ended apart from the start `best[problem]`, and is not negligible."""
+    chosen = np.arange(len(best)), best
+    errors = np.sqrt(np.abs(np.diagonal(fits.covariance[chosen], axis1=1, axis2=2))) + 1e-3 * system.scales
+    apart = (np.abs(fits.x - fits.x[chosen][:, None]) > 0.1 * errors[:, None]).any(axis=2)
+    return (apart & (fits.log_masses > fits.log_masses[chosen][:, None] - _NEGLIGIBLE)).any(axis=1)
 
 
 def solve_each(matrices: Array, right: Array) -> Array:

@@ -17,7 +17,7 @@ _SMALLEST_LOG_SHARE = -9.0
 _PIN = 1e-3  # scales
 
 
-def check_falls_off(system: System, status: Sequence[str], point: Array) -> None:
+def check_falls_off(system: System, status: Sequence[str], anchors: Array) -> None:
     """Raise a `ModelError` if each decade of some variable far out holds as much as the last, and not negligibly.
 
     The variable is pinned there, and the others are integrated out in Laplace's approximation.
@@ -26,6 +26,8 @@ def check_falls_off(system: System, status: Sequence[str], point: Array) -> None
     columns = np.flatnonzero(used & (system.density.knowledge == FLAT))
     if not len(columns) or system.size > _LARGEST_SYSTEM:
         return
+    likely = anchors[:, : 1 + anchors.shape[1] // 2]
+    point = likely[:, (np.abs(likely[columns]).T / system.scales[columns]).sum(axis=1).argmin()]
     means, precision, _ = stand_ins(system, status, point)
     offsets = np.append(0.0, np.outer([-1.0, 1.0], _DISTANCES))
     places = point[columns, None] + (np.abs(point) + system.scales)[columns, None] * offsets

@@ -23,6 +23,7 @@ _WANTED_ACCEPTANCE = 0.42
 _LEAP_SHARE = 0.15
 _LONGEST_LEAP = 60.0
 _BLOCK_VALUES = 2_000_000
+_BLOCK_TERMS = 200_000_000
 _MOST_ROUNDS = 8
 _MOST_WATCHED = 96
 
@@ -71,7 +72,8 @@ class Sweeps(Kernel):
 
     def advance(self, target: Target, state: Array, rng: np.random.Generator, steps_left: int) -> Block:
         system = constrained(target).analysis.system
-        steps = int(np.clip(_BLOCK_VALUES / (system.size * state.shape[1]), 8, 256))
+        work = len(self.touched[1]) * self.stride
+        steps = int(np.clip(min(_BLOCK_VALUES / system.size, _BLOCK_TERMS / work) / state.shape[1], 8, 256))
         forms, state, accepted = self.run(state, rng, steps)
         forms[self.ratios[:, 0]] = forms[self.ratios[:, 1]] / forms[self.ratios[:, 2]]
         return block_of(system, forms[: system.size], state, accepted.mean(axis=0))
@@ -139,7 +141,7 @@ class _Builder:
         factors = np.column_stack([touched.data.real, touched.data.imag])
         return Sweeps(
             (links, self.terms.numbers[order], self.terms.table), _as_arrays(self.forms), self.free, self.ratios,
-            _as_arrays(moves), (starts, terms, factors), abs(touched) @ (links[:, 0] == TABLE) > 0,
+            _as_arrays(moves), (starts, terms, factors), abs(touched) @ ((links[:, 0] == TABLE) | (links[:, 7] == 1)) > 0,
             np.full(len(self.free), _FIRST_LENGTH),
         )  # fmt: skip
 
@@ -150,7 +152,8 @@ class _Builder:
         divisors = np.where(second >= 0, forms[second], 1.0)
         values = forms[first] / divisors
         slopes = basis[first] - basis[second].multiply(np.where(second >= 0, values, 0.0)[:, None])
-        room = np.minimum(values - terms.numbers[:, 0], terms.numbers[:, 1] - values)
+        low, high = np.where(terms.links[:, 7] == 1, terms.numbers[:, 6:8].T, terms.numbers[:, :2].T)
+        room = np.minimum(values - low, high - values)
         weights = terms.widths**-2.0 + 0.5 / np.where(room > 0, room, np.inf) ** 2
         slopes = sparse.csr_array(slopes.multiply((np.sqrt(weights) / divisors)[:, None]))
         return (slopes.T @ slopes).toarray()

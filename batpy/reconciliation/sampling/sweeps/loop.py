@@ -31,6 +31,16 @@ def _log(x: float) -> float:
 
 
 @_inlined
+def _log_sum(one: float, other: float) -> float:
+    """ln(exp(one) + exp(other)) to 1e-13, for a finite `other`, in a form that vectorises."""
+    t = max(-abs(one - other), -40.0) / 128
+    small = 1 + t * (1 + t / 2 * (1 + t / 3 * (1 + t / 4 * (1 + t / 5 * (1 + t / 6 * (1 + t / 7))))))
+    for _ in range(7):
+        small *= small
+    return max(one, other) + _log(1 + small)
+
+
+@_inlined
 def _interpolated(table: Array, first: int, last: int, x: float) -> float:
     """Along the straight lines through the rows `table[first:last + 1]`, and on beyond their ends."""
     count = last - first
@@ -69,6 +79,19 @@ def _evaluate(term: int, terms: tuple[Array, Array, Array], x: Array, other: Arr
 
 
 @_inlined
+def _add_gaussian(kind: int, numbers: Array, x: Array, out: Array) -> None:
+    """Turn a term's values into the log of their sum with a Gaussian's, within the limits of that sum."""
+    low, high, mean, inverse_width, log_height = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+    if kind == TRAPEZOID:
+        for chain in range(len(x)):
+            out[chain] = _log(out[chain]) if out[chain] > 0 else -math.inf
+    for chain in range(len(x)):
+        pull = (x[chain] - mean) * inverse_width
+        value = _log_sum(out[chain], log_height - 0.5 * pull * pull)
+        out[chain] = value if (x[chain] > low) & (x[chain] < high) else -math.inf
+
+
+@_inlined
 def _try(term: int, terms: tuple[Array, Array, Array], forms: Array, factors: Array, work: Array, out: Array) -> None:
     """A term's values after its two forms have moved by `factors` times the shifts in `work[0]`."""
     shift, x, other = work[0], work[1], work[2]
@@ -81,6 +104,8 @@ def _try(term: int, terms: tuple[Array, Array, Array], forms: Array, factors: Ar
             other[chain] = forms[second, chain] + factors[1] * shift[chain]
             x[chain] /= 1.0 if kind == PAIR else other[chain]
     _evaluate(term, terms, x, other, out)
+    if terms[0][term, 7]:
+        _add_gaussian(kind, terms[1][term, 6:], x, out)
 
 
 @_compiled
@@ -118,7 +143,7 @@ def sweep(
                     term = touched[1][entry]
                     new, old = trials[entry - first], values[term]
                     _try(term, terms, forms, touched[2][entry], work, new)
-                    if kinds[term] == TRAPEZOID:
+                    if kinds[term] == TRAPEZOID and not terms[0][term, 7]:
                         for chain in range(chains):
                             ratio[chain] *= new[chain] / old[chain]
                     else:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from batpy.core.arrays import Array
-from batpy.core.priors import Density, Flat, SplitNormal
+from batpy.core.priors import Density, Flat, Mixture, SplitNormal
 from batpy.core.priors.corners import Trapezoidal
 from batpy.core.priors.gaussian_mixture import Normal
 from batpy.reconciliation.constraints import Formula
@@ -66,7 +66,8 @@ class Terms:
     """The terms of a system, as the loop takes them.
 
     The first forms are the variables themselves. A row of `links` holds the kind, the form, a second form or -1, and
-    the first and last rows of up to two tables. A row of `numbers` holds the limits, then the shape's parameters.
+    the first and last rows of up to two tables, and whether a Gaussian is added. A row of `numbers` holds the limits
+    and four parameters of the shape, then the limits of the sum and the Gaussian's mean, inverse width and log height.
     `widths` are the terms' standard deviations.
     """
 
@@ -106,8 +107,8 @@ class Terms:
         return range(first, first + len(rows))
 
     def _add(self, links: list[int], shape: tuple[float, ...], limits: tuple[float, float], width: float) -> None:
-        self._links.append(links + [0] * (7 - len(links)))
-        self._numbers.append([*limits, *shape] + [0.0] * (4 - len(shape)))
+        self._links.append(links + [0] * (8 - len(links)))
+        self._numbers.append([*limits, *shape] + [0.0] * (9 - len(shape)))
         self._widths.append(width)
 
     def _add_power(self, form: int, exponent: float) -> None:
@@ -115,9 +116,38 @@ class Terms:
             self._add([LOGARITHMIC, form, -1], (0.0, exponent), (-math.inf, math.inf), math.inf)
 
     def _add_density(self, density: Density, first: int, second: int, limits: tuple[float, float]) -> None:
+        if isinstance(density, Mixture) and self._add_contaminated(density, first, second, limits):
+            return
         kind, shape = _closed_form(density)
         rows = self._add_table(density, lambda x: np.maximum(density.logpdf(x), _NOTHING)) if kind == TABLE else []
         self._add([kind, first, second, *rows], shape, limits, moments(density)[1] if density.proper else math.inf)
+
+    def _add_contaminated(self, density: Mixture, first: int, second: int, limits: tuple[float, float]) -> bool:
+        """Add a closed form plus a Gaussian, if the mixture is that. Tables would be several times slower."""
+        core, wide = density.components[0], density.components[-1]
+        (kind, shape), gaussian = _closed_form(uncut(core)), uncut(wide)
+        whole = wide.lower <= limits[0] and limits[1] <= wide.upper
+        if len(density.components) != 2 or kind == TABLE or not isinstance(gaussian, Normal) or not whole:
+            return False
+        a, b, c, d = shape = (*shape, 0.0)[:4]
+        x = float(core.ppf(0.5))
+        if kind == LOGARITHMIC:
+            as_term = math.log(x - a) * (b + c * math.log(x - a)) + d * (x - a)
+        else:
+            as_term = (
+                math.log(min(1.0, (x - a) * b, (c - x) * d))
+                if kind == TRAPEZOID
+                else -0.5 * ((x - a) * (b if x < a else c)) ** 2
+            )
+        log_height = (
+            math.log(density.weights[1] / density.weights[0])
+            + wide.log_inside(gaussian.mean)
+            - core.logpdf(x)
+            + as_term
+        )
+        shape += (*limits, gaussian.mean, 1 / gaussian.std, log_height)
+        self._add([kind, first, second, 0, 0, 0, 0, 1], shape, (core.lower, core.upper), moments(core)[1])
+        return True
 
     def _add_copula(self, copula: Copula) -> bool:
         """Returns whether the terms include the marginals, as for Gaussians, whose whitened residuals are linear."""
