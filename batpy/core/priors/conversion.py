@@ -26,6 +26,9 @@ class Scipy(Density):
         closed_form = scipy_forms.frozen_log_density(distribution) if scipy_forms.is_frozen(distribution) else None
         self._log_density = closed_form or distribution.logpdf
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scipy, (self.distribution,)  # the closed form is a closure, which pickle cannot take
+
     def log_inside(self, x: Any) -> Any:
         return self._log_density(x)
 

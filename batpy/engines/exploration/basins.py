@@ -1,9 +1,7 @@
 """Finding the basins of a posterior by climbing from many points.
 
 Independent explorations climb from their own prior draws. Their findings are compared, and the search
-widens while any basin rests on a single exploration. Many more draws are then screened for a slope that
-leads away from the known basins: a narrow peak beside a wide one owns so little of the range that climbs
-from random points miss it.
+widens while any basin rests on a single exploration. Many more draws are then screened for peaks that climbs miss.
 """
 
 import math
@@ -17,6 +15,7 @@ from batpy.engines.exploration.chart import EXPONENTIAL, LINEAR, PROBIT, SINH, C
 from batpy.engines.exploration.climbing import climb, fit_summit, root_of
 from batpy.engines.exploration.mixture import Mixture
 from batpy.engines.exploration.properness import check_escapes, check_ridges, light_tails
+from batpy.engines.exploration.screening import Screening, screen
 from batpy.engines.exploration.starts import supported_points
 from batpy.stats.convergence import gelman_rubin
 from batpy.stats.weights import log_sum, normalised
@@ -25,7 +24,8 @@ EXPLORATIONS = 5
 NEGLIGIBLE = 12.0  # in log mass
 _MOST_BASINS = 160
 _MOST_ROUNDS = 8
-_MOST_STRAYS = 64
+_THOROUGH_SECONDS = 0.5
+_LARGEST_SCREENED_SIZE = 8  # beyond, no number of points makes a difference
 _ALONG_THE_WAY = np.array([0.02, 0.1, 0.3, 0.5, 0.8])
 _FAR_FROM_A_LIMIT = 4.0  # widths
 
@@ -157,10 +157,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
     rounds = [(target.log_likelihood.calls, summits.r_values())]
     for _ in range(_MOST_ROUNDS):
         weighty = summits.weighty()
-        # Where there is one more peak there may be a third, so look much harder.
-        affordable = seconds * (12 if len(weighty) > 1 else 0.5) / (target.cost + 2e-8 * size * (1 + len(weighty) / 4))
-        enough = 500 * 4.0 ** min(size, 5) if len(weighty) > 1 else 400 * 3.0 ** min(size, 6)
-        suspects, strays = _screen(summits, rng, int(np.clip(affordable, 100 + 40 * size, enough)))
+        suspects, strays = _screened(summits, rng, seconds)
         lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
         starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
         if lonely:
@@ -203,47 +200,17 @@ def _in_parameters(space: Space, basins: Mixture) -> Mixture:
     return Mixture(basins.weights, means, space.chart.slopes(basins.means.T).T[..., None] * basins.roots)
 
 
-def _screen(summits: Summits, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
-    """Points whose slope leads away from the nearest basin, best first, and points whose mass is far from all.
-
-    The draws come from the prior, and from copies of the basins enlarged by every factor up to the prior's size.
-    """
-    space, target, size = summits.space, summits.space.target, summits.space.size
-    basins = _in_parameters(space, summits.mixture(summits.weighty()))
-    peaks = target.log_density(target.wrap(basins.means))
-    from_prior = target.draw_prior(rng, count // 4).T
-    spread = np.abs(from_prior[:, :64, None] - basins.means.T[:, None]).mean(axis=1).T
-    rungs = np.log(np.maximum(spread / np.linalg.norm(basins.roots, axis=2), 4.0)).mean(axis=1)
-    each = (count - count // 4) // len(basins)
-    white = rng.standard_normal((len(basins), size, each), dtype=np.float32)
-    factors = np.exp(math.log(2) + (rungs[:, None] - math.log(2)) * rng.random((len(basins), each)))
-    around = basins.means[..., None] + basins.roots @ (white * factors[:, None])
-    points = np.hstack([*around, from_prior])
-    densities = target.log_density(target.wrap(points.T))
-    # The mass that one point stands for, if its enlarged copy were the only source of draws.
-    log_masses = densities[: factors.size].reshape(factors.shape) + size * np.log(factors) + basins.log_volumes[:, None]
-    log_masses += 0.5 * np.einsum("kdn,kdn->kn", white, white) - math.log(max(each, 1))
-    alive = np.flatnonzero(densities > -np.inf)
-    if not len(alive):
-        return points[:, :0], points[:, :0]
-    points, densities = points.take(alive, axis=1), densities[alive]
-    drops = 0.5 * basins.distances(points)
-    nearest = (peaks[:, None] - drops).argmax(axis=0)
-    drop = drops[nearest, np.arange(len(alive))]
-    surprise = (peaks[nearest] - densities + 3) / (drop + 3)
-    outside = np.flatnonzero((alive < factors.size) & (drop > 4 * size + 20))
-    masses = log_masses.ravel()[alive[outside]] - log_sum(np.array(summits.log_masses))
-    heavy = np.flatnonzero(masses > -8)
-    strays = target.wrap(points[:, outside[heavy[np.argsort(-masses[heavy])[:_MOST_STRAYS]]]].T).T
-    odd = np.argsort(surprise)[: max(64, len(alive) // 16)] if len(alive) > 64 else np.arange(len(alive))
-    odd = odd[surprise[odd] < 0.98]
-    if not len(odd):
-        return points[:, :0], strays
-    towards = points[:, odd] + 0.01 * (basins.means[nearest[odd]].T - points[:, odd])
-    odd = odd[target.log_density(target.wrap(towards.T)) < densities[odd]]
-    by_height = odd[np.argsort(-densities[odd])]
-    mixed = np.column_stack([odd, by_height, rng.permutation(odd)]).ravel()
-    return target.wrap(points[:, mixed[np.sort(np.unique(mixed, return_index=True)[1])]].T).T, strays
+def _screened(summits: Summits, rng: np.random.Generator, seconds: float) -> Screening:
+    """Screen as many points as time allows. Where there is a second peak there may be a third, so look much harder."""
+    space, size, weighty = summits.space, summits.space.size, summits.weighty()
+    each = space.target.cost + 2e-8 * size * (1 + len(weighty) / 4)
+    thorough = min(400 * 5.0 ** min(size, 4.5), max(4 * seconds, _THOROUGH_SECONDS) / each)
+    if len(weighty) > 1:
+        count = min(thorough, 12 * seconds / each)
+    else:
+        count = min(400 * 3.0 ** min(size, 6), 0.5 * seconds / each)
+    basins, fewest = _in_parameters(space, summits.mixture(weighty)), 100 + 40 * size
+    return screen(space.target, basins, rng, int(max(count, fewest)), int(thorough) * (size <= _LARGEST_SCREENED_SIZE))
 
 
 def _recharted(
