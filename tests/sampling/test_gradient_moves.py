@@ -174,14 +174,16 @@ def test_the_same_seed_gives_the_same_draws_through_a_file(tmp_path):
         large.piled,
         large.two_peaks,
         lambda: large.gaussian(100, 0.9999, 1e6),
+        lambda: large.hierarchical(10),
+        lambda: large.hierarchical(25),
         lambda: large.hierarchical(60),
         lambda: large.funnel(40),
     ],
-    ids=["skewed", "piled", "two peaks", "thin in a wide range", "hierarchical", "funnel"],
+    ids=["skewed", "piled", "two peaks", "thin in a wide range", "8 values", "23 values", "58 values", "funnel"],
 )
 def test_large_posteriors_are_right_by_default(make):
     pytest.importorskip("jax")
-    assert_right(make(), proposal="auto", ess=2000)
+    assert_right(make(), proposal="auto")
 
 
 @pytest.mark.slow

@@ -2,14 +2,21 @@
 
 The learned independence proposal comes first, as it needs the fewest calls and searches hardest for peaks. Gradient
 moves follow where it fails its trial, and local moves where they fail theirs. Learning takes of the order of d^2
-calls and more, so with many parameters it is cut short or left out.
+calls and more, so with many parameters it is cut short or left out. It is left out for larger hierarchical models too,
+whose summits lie deep in a funnel and far from their mass.
 """
 
 import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.target import Target
-from batpy.engines.sampling.gradient.launch import gradient_cost, hamiltonian_start, hamiltonian_trial
+from batpy.engines.exploration.basins import Survey
+from batpy.engines.sampling.gradient.launch import (
+    gradient_cost,
+    hamiltonian_start,
+    hamiltonian_trial,
+    looks_hierarchical,
+)
 from batpy.engines.sampling.kernel import Start
 from batpy.engines.sampling.learned.launch import independence_start, local_start
 from batpy.engines.sampling.learned.learning import Learner
@@ -17,24 +24,29 @@ from batpy.engines.sampling.learned.pre_run import first_look, refine
 
 METHODS = ("auto", "hamiltonian")
 
-_FEW, _MANY, _TOO_MANY = 5, 30, 300  # parameters
+_FEW, _SOME, _MANY, _TOO_MANY = 5, 12, 30, 300  # parameters
 _SURVEY_CALLS = 15  # times the square of their number
 _SHORT_SURVEY, _SHORTER_THAN_COMPILING = 0.3, 2.0  # seconds
 _CHEAP_GRADIENT = 2e-4  # seconds
 _FEW_CALLS = 10  # the price of a gradient that does not come from differences
 _HINTS = 12
-_HOPELESS_TIME = 30.0  # proposals for one effective draw, at the first trial
+_RESOLUTION = 1e-13  # of a parameter's value
+_POOR_TIME = 30.0  # proposals for one effective draw, at the first trial
 
 
 def pre_run(
     target: Target, method: str, rng: np.random.Generator, planned_ess: float, chains: int | None, hints: Array | None
 ) -> Start:
     """A kernel for about `planned_ess` effective draws. The search also starts from `hints[point, parameter]`."""
+    large = target.size > _MANY
     with np.errstate(all="ignore"):
-        if method == "hamiltonian" or _too_large_to_learn(target):
+        if method == "hamiltonian" or _too_large_to_learn(target) or (large and looks_hierarchical(target, rng)):
             return hamiltonian_start(target, rng, planned_ess, chains, hints)
         learner, trial, found = first_look(target, rng, planned_ess, hints)
-        hopeless = target.size > _MANY and trial.time > _HOPELESS_TIME
+        poor = trial.time > _POOR_TIME
+        if _in_a_neck(found) or (poor and _SOME < target.size <= _MANY and looks_hierarchical(target, rng)):
+            return hamiltonian_start(target, rng, planned_ess, chains, hints)
+        hopeless = large and poor
         if hopeless and (start := _gradient_start(learner, chains)):
             return start
         trial, rounds = refine(learner, trial, found)
@@ -51,6 +63,16 @@ def _too_large_to_learn(target: Target) -> bool:
         return size > _TOO_MANY
     survey = _SURVEY_CALLS * size**2 * (target.cost + 3e-8 * size)
     return survey > (_SHORT_SURVEY if gradient.offered else _SHORTER_THAN_COMPILING) and gradient.cost < np.inf
+
+
+def _in_a_neck(found: Survey) -> bool:
+    """Whether the best summit is so narrow that only rounding stopped the climb, which makes its mass meaningless."""
+    if found.smooth or found.space.size < _FEW:
+        return False
+    best = found.basins.weights.argmax()
+    y = found.basins.means[best, :, None]
+    widths = found.space.chart.slopes(y)[:, 0] / np.linalg.norm(np.linalg.inv(found.basins.roots[best]), axis=0)
+    return bool(np.any(np.abs(widths) < _RESOLUTION * np.abs(found.space.points(y)[:, 0])))
 
 
 def _gradient_start(learner: Learner, chains: int | None) -> Start | None:

@@ -6,6 +6,7 @@ at its own pull. That is a step in the non-centred parameters of Papaspiliopoulo
 from gradients alone. Its Jacobian is known, so it is exact however poor the Gaussians are.
 """
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,18 +26,19 @@ _STEP_IN_SPREADS = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy(Frozen):
-    """`hubs` marks the hubs, and `scales` lists those that set widths. The rest describes each parameter's draws."""
+    """`hubs` marks the hubs, and `scales` lists those that set widths. The next two describe the draws."""
 
     hubs: Array
     scales: Array
     centres: Array
     spreads: Array
+    newton_steps: int = _NEWTON_STEPS
 
     def conditional(self, dynamics: Dynamics, y: Array) -> tuple[Array, Array]:
         """The Gaussians' means and widths. They depend on `y` through its hubs alone, whose width is given as 1."""
         hubs, spreads = self.hubs[:, None], self.spreads[:, None]
         means, widths = np.where(hubs, y, self.centres[:, None]), np.where(hubs, 0 * y, 0.5 * spreads)
-        for _ in range(_NEWTON_STEPS):
+        for _ in range(self.newton_steps):
             below, above = np.hsplit(dynamics.gradients(np.hstack([means - widths, means + widths])), 2)
             variances = 2 * widths / (below - above)
             usable = (variances > 0) & (variances < np.inf) & ~hubs
@@ -96,10 +98,22 @@ def hierarchy_of(dynamics: Dynamics, hubs: Array, draws: Array) -> Hierarchy | N
     if not hubs.any() or dynamics.space.target.periodic.any():
         return None
     rows, centres, spreads = np.flatnonzero(hubs), np.median(draws, axis=1), draws.std(axis=1)
-    shifts = np.diag(spreads)[:, rows]
-    _, widths = Hierarchy(hubs, rows, centres, spreads).conditional(
-        dynamics, centres[:, None] + np.hstack([shifts, -shifts])
-    )
+    whole, shifts = Hierarchy(hubs, rows, centres, spreads), np.diag(spreads)[:, rows]
+    _, widths = whole.conditional(dynamics, centres[:, None] + np.hstack([shifts, -shifts]))
     changes = 0.5 * np.abs(np.subtract(*np.hsplit(np.log(widths), 2)))
     scales = rows[np.sort(changes, axis=0)[-_FEWEST_TIES] > _FUNNEL]
-    return Hierarchy(hubs, scales, centres, spreads) if len(scales) else None
+    if not len(scales):
+        return None
+    extremes = draws[:, np.append(draws[rows].argmin(axis=1), draws[rows].argmax(axis=1))]
+    return _with_fewest_steps(dataclasses.replace(whole, scales=scales), dynamics, extremes)
+
+
+def _with_fewest_steps(hierarchy: Hierarchy, dynamics: Dynamics, y: Array) -> Hierarchy:
+    """The hierarchy with only as many Newton steps as matter at `y`. True Gaussians need one."""
+    means, widths = hierarchy.conditional(dynamics, y)
+    for steps in range(1, hierarchy.newton_steps):
+        shorter = dataclasses.replace(hierarchy, newton_steps=steps)
+        rough_means, rough_widths = shorter.conditional(dynamics, y)
+        if np.all((((rough_means - means) / widths) ** 2 + np.log(rough_widths / widths) ** 2).sum(axis=0) < 0.1):
+            return shorter
+    return hierarchy

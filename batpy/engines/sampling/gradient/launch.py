@@ -7,9 +7,10 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.target import Gradient, Target
 from batpy.engines.exploration.starts import supported_points
+from batpy.engines.sampling.gradient.hierarchy import find_hubs, hierarchy_of
 from batpy.engines.sampling.gradient.kernel import Hamiltonian, without_gradients
 from batpy.engines.sampling.gradient.peaks import centres_of
-from batpy.engines.sampling.gradient.warm_up import WarmUp
+from batpy.engines.sampling.gradient.warm_up import WarmUp, prior_dynamics
 from batpy.engines.sampling.gradient.window import Window
 from batpy.engines.sampling.kernel import PreRun, Start
 
@@ -37,6 +38,17 @@ def hamiltonian_trial(
     if window.labels.any() or rough or window.times().max() * warm_up.count > _MOST_LEAPFROGS_PER_DRAW:
         return None
     return _launched(warm_up, window, source, planned_ess, chains)
+
+
+def looks_hierarchical(target: Target, rng: np.random.Generator) -> bool:
+    """Whether a few parameters set the widths of the others, as seen from one prior draw in about d^2 calls."""
+    gradient = target.likelihood_gradient
+    dynamics = prior_dynamics(target if gradient and gradient.offered else without_gradients(target), rng)
+    points, densities = supported_points(target, rng, 32)
+    y = dynamics.space.coordinates(points.T)
+    hubs = find_hubs(dynamics, dynamics.at(dynamics.evaluate(y[:, [densities.argmax()]])))
+    middle = y.mean(axis=1, keepdims=True)
+    return hierarchy_of(dynamics, hubs, middle + 3 * (y - middle)) is not None  # a neck lies far out in the prior
 
 
 def gradient_cost(target: Target) -> float:

@@ -54,10 +54,10 @@ class Metric(Frozen):
         scales = np.clip(np.nan_to_num(np.sqrt(spreads / pulls), nan=1.0), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
         scales = np.where(pulls > 0, scales, np.clip(3 * spreads / np.sqrt(white.shape[1]), 1.0, 10.0))[:, None]
         size, count = white.shape
-        if not dense or not 1 < size <= MOST_DENSE or not (spreads * pulls).all():
+        if not dense or not 1 < size <= MOST_DENSE or not np.isfinite(np.log(spreads * pulls)).all():
             return Metric(self.root * (scales.T if self.dense else scales))
-        shrinkage = np.clip(0.05 * (size / count) ** 2, 1e-5, 1.0) * np.mean(spreads * pulls)
-        first, second = (part @ part.T + shrinkage * np.eye(size) for part in (white / scales, forces * scales))
+        shrinkage = np.clip(0.05 * (size / count) ** 2, 1e-5, 1.0)
+        first, second = (part @ part.T * (1 + shrinkage * np.eye(size)) for part in (white / scales, forces * scales))
         return Metric(self.move(scales * _root_of_mean(first, second)))
 
 

@@ -35,10 +35,8 @@ class WarmUp:
 
     def __init__(self, target: Target, starts: Array, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        period = target.upper - target.lower
-        space = Space(target, Chart.of(target).changed(target.periodic, LINEAR, target.lower, period))
-        spreads = space.coordinates(target.draw_prior(rng, 32).T).std(axis=1, keepdims=True)
-        dynamics = Dynamics.of(space, Metric(spreads))
+        dynamics = prior_dynamics(target, rng)
+        space = dynamics.space
         self.chains = dynamics.at(dynamics.evaluate(approach(dynamics, space.coordinates(starts.T))))
         self.dynamics = Dynamics.of(space, Metric(_first_widths(dynamics, self.chains)))
         self._usual_step = min(0.9, 1.6 * target.size**-0.25)
@@ -47,7 +45,7 @@ class WarmUp:
         self.hierarchy: Hierarchy | None = None
         self.centres = np.zeros((target.size, 1))
         self.rounds: list[tuple[int, Array, Array]] = []
-        self._light = np.isfinite(period)
+        self._light = np.isfinite(target.upper - target.lower)
         self._hubs = np.zeros(target.size, bool)
 
     @property
@@ -159,6 +157,13 @@ class WarmUp:
         indices = np.arange(len(lost))
         indices[lost] = self.rng.choice(indices[~lost], lost.sum())
         self.keep(indices)
+
+
+def prior_dynamics(target: Target, rng: np.random.Generator) -> Dynamics:
+    """The dynamics that the ranges and the priors alone suggest."""
+    chart = Chart.of(target).changed(target.periodic, LINEAR, target.lower, target.upper - target.lower)
+    space = Space(target, chart)
+    return Dynamics.of(space, Metric(space.coordinates(target.draw_prior(rng, 32).T).std(axis=1, keepdims=True)))
 
 
 def _first_widths(dynamics: Dynamics, chains: Chains) -> Array:
