@@ -9,6 +9,7 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.errors import ConvergenceError, ModelError
+from batpy.core.seeding import choose_seed
 from batpy.engines.exploration.chart import Space
 from batpy.engines.integration import grid, importance
 from batpy.engines.integration.bridge import by_bridge
@@ -31,8 +32,8 @@ _LAPLACE_CHECK = 0.03
 class Integration:
     """One integral of `problem`, with what the attempts at it leave behind.
 
-    `options` are those for `sample`. `skipped` says why methods failed, and `sampling_calls` counts the likelihood
-    calls of the chains that were run.
+    `options` are those for `sample`, and explorations also start from `hints[point, parameter]`. `skipped` says why
+    methods failed, and `sampling_calls` counts the likelihood calls of the chains that were run.
     """
 
     problem: Problem
@@ -41,9 +42,9 @@ class Integration:
     max_calls: int | None
     options: dict[str, Any]
     posterior: Posterior | None = None
+    hints: Array | None = None
     skipped: list[str] = dataclasses.field(default_factory=list)
     sampling_calls: int = 0
-    hints: Array | None = None
 
     @property
     def goal(self) -> Goal:
@@ -57,7 +58,8 @@ class Integration:
                     return METHODS[name](self)
             except Unreliable as failure:
                 self.skipped.append(f"not {name}, because {failure}")
-                self.hints = self.hints if failure.hints is None else failure.hints
+                known = [hints for hints in (self.hints, failure.hints) if hints is not None]
+                self.hints = np.vstack(known) if known else None
         other = "" if method == "auto" else ', or use method="auto"'
         raise ConvergenceError(
             f"No method found the evidence of {self.problem.name!r} to +-{self.precision:.2g}: "
@@ -69,7 +71,7 @@ def _importance(work: Integration) -> Estimate:
     target = work.problem.target
     position = None if work.posterior is None else work.posterior.run.position
     if work.posterior is None:
-        return importance.by_learned_proposal(target, work.rng, work.goal)
+        return importance.by_learned_proposal(target, work.rng, work.goal, work.hints)
     if position is None or not isinstance(position.kernel, Independence) or not position.weights.count:
         raise Unreliable("the posterior was not drawn by the independence sampler")
     if (known := importance.settled(position.weights, work.precision, importance.LEARNED)) is not None:
@@ -92,12 +94,12 @@ def _bridge(work: Integration) -> Estimate:
         if estimate.error <= goal.precision:
             return estimate
         # More draws also fit a better mixture, so the error falls faster than the square root says.
-        growth = float(np.clip(1.3 * (estimate.error / goal.precision) ** 2, 2, 12))
-        needed = growth * (posterior.likelihood_calls or values[0].size)
-        if needed > goal.calls or growth * values.size > _MOST_BRIDGE_NUMBERS:
+        shortfall, calls = (estimate.error / goal.precision) ** 2, posterior.likelihood_calls or values[0].size
+        growth = float(np.clip(1.3 * shortfall, 2, 12))
+        if growth * calls > goal.calls or growth * values.size > _MOST_BRIDGE_NUMBERS:
             break
         ess, posterior = growth * min(posterior.ess.values()), None
-    raise Unreliable(out_of_reach(estimate.log_value, estimate.error, needed))
+    raise Unreliable(out_of_reach(estimate.log_value, estimate.error, shortfall * calls))
 
 
 def _sampled(work: Integration, ess: float) -> Posterior:
@@ -111,7 +113,8 @@ def _sampled(work: Integration, ess: float) -> Posterior:
 
 def _laplace(work: Integration) -> Estimate:
     """The Gaussian at the mode. It has no error of its own, so its distance from a rough "auto" stands in."""
-    mode = locate(work.problem, int(work.rng.integers(2**63)), Request(start=work.posterior))
+    start = work.hints if work.posterior is None else work.posterior
+    mode = locate(work.problem, choose_seed(work.rng), Request(start=start))
     if not np.isfinite(mode.covariance).all():
         names = ", ".join(repr(name) for name, error in mode.errors.items() if math.isnan(error))
         cause = "is at a limit" if mode.at_limit else "has no curvature"
@@ -134,15 +137,15 @@ def _sampled_mean(work: Integration) -> Estimate:
 def _grid(work: Integration) -> Estimate:
     if (size := work.problem.target.size) > grid.MOST_INTEGRATED:
         raise ModelError(f'A grid serves up to {grid.MOST_INTEGRATED} free parameters, not {size}. Use method="auto".')
-    return grid.by_grid(work.problem.target, work.rng, work.goal)
+    return grid.by_grid(work.problem.target, work.rng, work.goal, work.hints)
 
 
 METHODS: dict[str, Callable[[Integration], Estimate]] = {
     "importance": _importance,
     "bridge": _bridge,
-    "tempering": lambda work: by_tempering(work.problem.target, work.rng, work.goal),
+    "tempering": lambda work: by_tempering(work.problem.target, work.rng, work.goal, work.hints),
     "sampled-mean": _sampled_mean,
-    "vegas": lambda work: by_vegas(work.problem.target, work.rng, work.goal),
+    "vegas": lambda work: by_vegas(work.problem.target, work.rng, work.goal, work.hints),
     "grid": _grid,
     "laplace": _laplace,
 }

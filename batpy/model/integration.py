@@ -17,6 +17,7 @@ from batpy.model.definition import Definition
 from batpy.model.evidence_methods import METHODS, Integration
 from batpy.model.ownership import check_posterior
 from batpy.model.problem import Problem, solve
+from batpy.model.proposals import start_points
 from batpy.model.without_data import without_data
 from batpy.results.evidence import Evidence
 from batpy.results.posterior import Posterior
@@ -34,6 +35,7 @@ def integrate(
     seed: Any = None,
     precision: float = PRECISION,
     method: str = "auto",
+    start: Any = None,
     max_calls: int | None = None,
     evaluator: str = "auto",
     workers: int | None = None,
@@ -48,6 +50,7 @@ def integrate(
         precision: The standard error of ln Z at which to stop.
         method: "auto" tries "importance", "bridge" and "tempering" in turn. The others are "sampled-mean",
             "vegas", "grid" and "laplace", whose error is whatever the approximation leaves.
+        start: A dict of values, or points, from which the exploration also starts: a peak too narrow to be found.
         max_calls: Give a method up if it needs more likelihood calls; by default, a few minutes' worth.
         evaluator: As in `sample`, and so are `workers` and `executor`.
 
@@ -70,7 +73,8 @@ def integrate(
             return Evidence(problem.name, value, 0.0, "the likelihood, as nothing is free", 1, settings=settings)
         prior = _prior_integral(problem, seed, _PRIOR_SHARE * precision, "plain" if evaluator == "plain" else "auto")
         rest = math.sqrt(precision**2 - prior.error**2)
-        integration = Integration(problem, stream(seed, _INTEGRAL_STREAM), rest, calls, options, posterior)
+        hints = None if start is None else start_points(problem, start)
+        integration = Integration(problem, stream(seed, _INTEGRAL_STREAM), rest, calls, options, posterior, hints)
         found = integration.run(method)
         return Evidence(
             problem.name,

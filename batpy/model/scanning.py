@@ -153,7 +153,8 @@ class _Request:
         width = float(np.diag(mode.curvature)[index] ** -0.5)
         if self.kind == "profile" or len(self.names) > 1:
             width = float(np.fmax(width, mode.errors.array[index]))
-        return np.linspace(*_span(surface, survey, peaks, index, width), count)
+        low, high = _span(surface, survey, peaks, index, width)
+        return np.linspace(low, high, count)
 
 
 def _span(surface: Surface, survey: Surveyor, peaks: Array, index: int, width: float) -> list[float]:

@@ -24,7 +24,7 @@ def draw_scan(
     ax, highest = canvas.one_axes(ax), max(thresholds.values())
     canvas.label_axis(ax, "x", variables[0])
     if y is None:
-        ax.plot(x, np.where(np.isfinite(delta), delta, np.nan), color=colours.BLUE)
+        ax.plot(x, np.where(delta < 2.5 * highest, delta, np.nan), color=colours.BLUE)
         for number, (label, threshold) in enumerate(thresholds.items(), 1):
             ax.axhline(threshold, label=label, linewidth=1, **colours.line_style(number))
         ax.set(xlim=(x[0], x[-1]), ylim=(0, 2.5 * highest), ylabel=rf"$-2\,\Delta \ln$ {title}")

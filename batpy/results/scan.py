@@ -55,7 +55,7 @@ class Scan(Result):
             raise ModelError("A scan of two parameters has no intervals. Compare its delta with threshold(level).")
         x, delta, limit, variable = self.x, self.delta, self.threshold(level), self.variables[0]
         inside, near = delta <= limit, 1e-6 * np.ptp(x)
-        ends = [self._crossing(index, limit) for index in np.flatnonzero(np.diff(inside))]
+        ends = [self._crossing(index, limit) for index in np.flatnonzero(np.diff(inside)).tolist()]
         if inside[0]:
             ends.insert(0, variable.lower if abs(x[0] - variable.lower) < near else np.nan)
         if inside[-1]:

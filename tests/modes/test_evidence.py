@@ -66,6 +66,14 @@ def test_a_narrow_peak_in_a_wide_range_is_not_missed(method):
     assert agrees(gaussian(3, half_range=1e6).integrate(method=method, seed=1), -3 * math.log(2e6), 0.03)
 
 
+def test_a_spike_that_is_pointed_out_is_counted():
+    def spiked(p):
+        return np.logaddexp(-0.5 * np.sum(p**2), 3 * math.log(100) - 0.5e4 * np.sum((p - 1) ** 2)) - 3 * LOG_ROOT
+
+    model = Formula(spiked, **dict.fromkeys("abc", (-10, 10)))
+    assert agrees(model.integrate(seed=1, start=[1, 1, 1]), math.log(2 / 20**3))
+
+
 def test_a_method_that_cannot_reach_the_precision_says_so():
     with pytest.raises(batpy.ConvergenceError, match="likelihood calls"):
         gaussian(8).integrate(method="sampled-mean", seed=1, max_calls=200_000)

@@ -35,7 +35,8 @@ class Unbounded(Density):
     def cdf(self, x: Any) -> Any:
         raise ModelError(f"The prior {self!r} has no probabilities on an infinite range. Give it an upper limit.")
 
-    ppf = cdf
+    def ppf(self, probability: Any) -> Any:
+        return self.cdf(probability)
 
     def __repr__(self) -> str:
         return self._description

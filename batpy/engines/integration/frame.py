@@ -51,9 +51,9 @@ class Frame(NamedTuple):
         return abs(estimate.log_value - self.scout.log_mean) < _CONTRADICTION * error
 
 
-def frame_around(target: Target, rng: np.random.Generator, rotated: bool) -> Frame:
+def frame_around(target: Target, rng: np.random.Generator, hints: Array | None, rotated: bool) -> Frame:
     """Explore, and fit a box to the mass: along its principal axes if `rotated`, else along the parameters."""
-    learner, trial, _ = learn_proposal(target, rng, 10_000)
+    learner, trial, _ = learn_proposal(target, rng, 10_000, hints)
     count = int(np.clip(0.02 / learner.space.cost, 2000, 30_000))
     sample, log_weights = propose(learner.space, trial.proposal, rng, count)
     scout = WeightSummary().add(log_weights)

@@ -25,9 +25,9 @@ _OUTSIDE = 1e-4  # the share of the mass that the box may miss
 _MARGINAL_TOLERANCE = 3e-3
 
 
-def by_grid(target: Target, rng: np.random.Generator, goal: Goal) -> Estimate:
+def by_grid(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
     """Refine the grid until three in a row agree. The error is their largest difference."""
-    frame, cells, values = frame_around(target, rng, rotated=True), _FIRST_CELLS[target.size - 1], []
+    frame, cells, values = frame_around(target, rng, hints, rotated=True), _FIRST_CELLS[target.size - 1], []
     while cells**target.size <= min(goal.calls, _MOST_CELLS):
         values.append(log_sum(_log_masses(frame, cells).ravel()))
         method = f"a grid of {' x '.join([str(cells)] * target.size)} cells"
@@ -43,7 +43,7 @@ def grid_draws(target: Target, rng: np.random.Generator, count: int, cells: int 
 
     Without `cells`, the grid is refined until a coarser one has the same marginals.
     """
-    frame, size = frame_around(target, rng, rotated=False), target.size
+    frame, size = frame_around(target, rng, None, rotated=False), target.size
     given, cells = cells is not None, cells or _MARGINAL_CELLS[size - 1]
     while cells**size <= _MOST_CELLS:
         fine, coarse = _log_masses(frame, cells), _log_masses(frame, max(2, 2 * cells // 3))

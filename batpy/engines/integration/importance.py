@@ -36,9 +36,9 @@ class Draws(NamedTuple):
     log_prior: Array
 
 
-def by_learned_proposal(target: Target, rng: np.random.Generator, goal: Goal) -> Estimate:
+def by_learned_proposal(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
     """Learn a proposal as the sampler does, freeze it, and weigh fresh draws."""
-    learner, trial, _ = learn_proposal(target, rng, float(np.clip(goal.precision**-2, 2000, 1e6)))
+    learner, trial, _ = learn_proposal(target, rng, float(np.clip(goal.precision**-2, 2000, 1e6)), hints)
     if not trial.time < _HOPELESS_TIME:
         raise Unreliable("no proposal was found that matches the posterior")
     return by_proposal(learner.space, trial.proposal, rng, goal, WeightSummary())

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.exploration.basins import survey
 from batpy.engines.exploration.mixture import blend
@@ -16,9 +17,9 @@ _FEWEST_POPULATIONS = 24
 _LARGEST_SCATTER = 0.5  # beyond it the rare heavy populations are missed, and the mean comes out low
 
 
-def by_tempering(target: Target, rng: np.random.Generator, goal: Goal) -> Estimate:
+def by_tempering(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
     """Carry walkers to the posterior from a blend of the peaks found and of the whole prior."""
-    found, evidences, before = survey(target, rng, 0.05), WeightSummary(), target.log_likelihood.calls
+    found, evidences, before = survey(target, rng, 0.05, hints), WeightSummary(), target.log_likelihood.calls
     reference = blend([(0.5, found.basins), (0.5, found.broad)])
     # A population's evidence is biased by about the inverse of its size, and the mean of many keeps that bias.
     walkers = int(np.clip(4 * (2 + target.size) / goal.precision, 500, 50_000))

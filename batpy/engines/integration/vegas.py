@@ -13,10 +13,10 @@ from batpy.engines.integration.frame import frame_around
 _TRAINING_ROUNDS, _ROUNDS = 8, 4
 
 
-def by_vegas(target: Target, rng: np.random.Generator, goal: Goal) -> Estimate:
+def by_vegas(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
     """Adapt, then integrate with the frozen map: a weighted average over adapting rounds would come out low."""
     vegas = import_optional("vegas", "pip install 'batpy-bayes[vegas]'")
-    frame = frame_around(target, rng, rotated=True)
+    frame = frame_around(target, rng, hints, rotated=True)
     unit = frame.scout.log_mean
 
     @vegas.lbatchintegrand
