@@ -16,6 +16,8 @@ import batpy
 from tests.drawn import posterior_of
 from tests.models import benchmark
 
+REPORTS = (("histogram", 1e4, "pdf"), ("gauss50", 1e4, "pdf"), ("gauss50", 1e4, "html"), ("gauss50", 4e5, "pdf"))
+
 
 def seconds(work: Callable[[], object]) -> float:
     start = time.process_time()
@@ -49,12 +51,11 @@ def main() -> None:
     corner_plots("6 x 1,000,000 independent draws", z)
     corner_plots("6 x 1,000,000 correlated draws", z.cumsum(axis=0))
     with tempfile.TemporaryDirectory() as folder:
-        for problem in ("histogram", "gauss50"):
-            for suffix in ("pdf", "html"):
-                posterior, path = benchmark(problem).sample(seed=1), Path(folder) / f"report.{suffix}"
-                took = seconds(functools.partial(posterior.report, path))
-                megabytes = path.stat().st_size / 1e6
-                print(f"report, {len(posterior.names)} parameters, {suffix}: {took:.1f} s, {megabytes:.1f} MB")
+        for problem, ess, suffix in REPORTS:
+            posterior, path = benchmark(problem).sample(seed=1, ess=ess), Path(folder) / f"report.{suffix}"
+            took, size = seconds(functools.partial(posterior.report, path)), posterior.chains * posterior.draws
+            megabytes = path.stat().st_size / 1e6
+            print(f"{suffix} of {len(posterior.names)} x {size:,} draws: {took:.1f} s, {megabytes:.1f} MB")
 
 
 if __name__ == "__main__":

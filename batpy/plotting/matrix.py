@@ -111,8 +111,7 @@ def _align_labels(sides: Sequence[Any], which: str) -> None:
     """Put the labels beyond the widest ticks for good. `Figure.align_labels` measures all ticks at every drawing."""
     depth = max((_depth(axis.get_ticklabels(), which) for axis in sides), default=0.0) + 1.1 * font_size()
     for axis in sides:
-        outwards = (0, -depth) if which == "x" else (-depth, 0)
-        shift = ScaledTranslation(*outwards, axis.figure.dpi_scale_trans)
+        shift = ScaledTranslation(-depth * (which == "y"), -depth * (which == "x"), axis.figure.dpi_scale_trans)
         axis.label.set(ha="center")
         axis.set_label_coords(*((0.5, 0) if which == "x" else (0, 0.5)), transform=axis.axes.transAxes + shift)
 

@@ -73,7 +73,10 @@ def _graded(knots: Array, least: float) -> Array:
     widths, masses = np.diff(knots), np.diff(_KNOTS)
     length = np.sqrt(widths * masses).sum()
     wanted = np.maximum(length / _CELLS * np.maximum(np.sqrt(widths / masses), 1e-3 * length), least)
-    wanted[1:-1] = np.maximum(wanted[1:-1], 0.5 * np.minimum(wanted[2:], wanted[:-2]))  # a stall is no peak
+    # A chain that stood still is no peak, least of all in the thin slices of a tail.
+    inner = wanted[len(_TAIL_KNOTS) : -len(_TAIL_KNOTS)]
+    floor = np.pad(inner, len(_TAIL_KNOTS) + 1, mode="median", stat_length=3)
+    wanted = np.maximum(wanted, 0.5 * np.minimum(floor[2:], floor[:-2]))
     coarseness, edges = 1.0, [knots[0]]
     while edges[-1] < knots[-1]:
         if len(edges) > _MOST_CELLS:

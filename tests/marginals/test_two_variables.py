@@ -79,6 +79,15 @@ def test_the_mode_is_the_highest_peak_and_not_the_heaviest():
     assert pair_of(np.where(rng.random(SIZE) < 0.2, 0.2 * z + [[5], [-3]], z)).mode == pytest.approx((5, -3), abs=0.08)
 
 
+@pytest.mark.parametrize("place", [(0.3, 4.5), (0.3, 2.6), (-1.0, 0.5)])
+def test_a_chain_that_stood_still_makes_no_peak(place):
+    draws = np.random.default_rng(1).normal(size=(2, SIZE))
+    draws[:, :25] = np.array(place)[:, None]
+    pair = pair_of(draws)
+    assert pair.mode == pytest.approx((0, 0), abs=0.15)
+    assert len(pair.smallest_region().outlines) == 1
+
+
 def test_the_profile_of_a_gaussian_is_its_regression_line():
     pair = pair_of(correlated(np.random.default_rng(1).normal(size=(2, 100_000)), 0.6) * [[1], [10]])
     for of, slope, width in (("y", 6, 8), ("x", 0.06, 0.8)):

@@ -30,7 +30,7 @@ def corner(posteriors: Any, *names: str, ax: Any = None, levels: Any = TWO_LEVEL
         posteriors: A posterior, or a list or a dict of several to lay over each other.
         names: The variables; by default all that are not fixed.
         ax: A square array of axes, or one axes for all panels. Without it, each panel gets axes of its own for
-            up to 10 variables, and beyond that all share one, which is ten times as fast.
+            up to 10 variables, and beyond that all share one, which is much faster.
         levels: The mass of each interval and region.
         colours: For one posterior: a colour for its shades, a list with one for each level, or "bat".
     """

@@ -53,8 +53,8 @@ def traces(posterior: Posterior, *names: str, ax: Any = None) -> Figure:
         if (early := _pre_run_chains(posterior, name)) is not None:
             _draw_chains(each, np.arange(-early.shape[1], 0) / (posterior.run.settings.get("lag") or 1), early)
             each.axvline(0, color=GREY, linewidth=scaled(1))
-            reach = 2 * np.ptp(chains)  # starts far away would flatten the main run
-            each.set_ylim(np.clip(each.get_ylim(), chains.min() - reach, chains.max() + reach) if reach else None)
+            reach = 2 * np.ptp(chains) or np.inf  # starts far away would flatten the main run
+            each.set_ylim(*np.clip(each.get_ylim(), chains.min() - reach, chains.max() + reach))
         each.set_xlabel("draw")
         each.margins(x=0)
         whole_ticks(each.xaxis)

@@ -1,12 +1,15 @@
 """The sections of a posterior's report."""
 
+import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from batpy.engines.sampling.record import Kept
 from batpy.results.plots import diagnostics
 from batpy.results.plots.corners import corner, pair_block
 from batpy.results.plots.marginals import marginal, marginals
@@ -20,6 +23,7 @@ _ROWS_A_PAGE = 25
 _MOST_IN_ONE_CORNER = 8
 _CELLS_A_SIDE = 10
 _MOST_PAIRED = 60  # variables
+_MOST_DRAWS_IN_A_CELL = 50_000
 _MOST_TRACED = 12
 
 
@@ -69,15 +73,20 @@ def _pairs(posterior: Posterior, listed: list[tuple[str, ...]], colours: Any) ->
     if len(names) > _MOST_PAIRED:
         strongest = np.nan_to_num(np.abs(posterior.correlation - np.eye(len(order)))).max(axis=1)
         kept = set(sorted(names, key=lambda name: -strongest[order[name]])[:_MOST_PAIRED])
-        names, title = (
-            [name for name in names if name in kept],
-            f"Pairs of the {_MOST_PAIRED} most correlated variables",
-        )
+        names = [name for name in names if name in kept]
+        title = f"Pairs of the {_MOST_PAIRED} most correlated variables"
     blocks = itertools.product(_chunks(names[1:], _CELLS_A_SIDE), _chunks(names[:-1], _CELLS_A_SIDE))
     filled = [(columns, rows) for rows, columns in blocks if pairs & set(itertools.product(columns, rows))]
-    return Section(
-        title, figures=[functools.partial(pair_block, posterior, *block, pairs, colours) for block in filled]
-    )
+    thinned = _thinned(posterior)
+    return Section(title, figures=[functools.partial(pair_block, thinned, *block, pairs, colours) for block in filled])
+
+
+def _thinned(posterior: Posterior) -> Posterior:
+    """The posterior with no more draws than a small panel can show."""
+    step = math.ceil(posterior.kept.values[0].size / _MOST_DRAWS_IN_A_CELL)
+    if step == 1:
+        return posterior
+    return dataclasses.replace(posterior, kept=Kept.of(np.ascontiguousarray(posterior.kept.values[:, :, ::step])))
 
 
 def _paged(
