@@ -131,7 +131,7 @@ def main() -> None:
         if fit:
             start = time.process_time()
             result = fitter.fit(seed=1, ess=1000)
-            print(f"  fit: {time.process_time() - start:.1f} s, {result.posterior.marginal('signal')}")
+            print(f"  fit: {time.process_time() - start:.1f} s, {result.posterior.marginal('signal')!r}")
 
 
 if __name__ == "__main__":

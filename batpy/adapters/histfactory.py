@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from batpy.core.arrays import Array
-from batpy.core.errors import DataError
 
 _TINY = 1e-30  # stands for a factor of 0 where a product is divided by it
 _SMALLEST_DENSE_SHARE = 0.1
@@ -171,11 +170,6 @@ class _Parts:
         name, kind, data = modifier["name"], modifier["type"], modifier["data"]
         position = self._config.par_slice(name).start
         if kind == "normsys":
-            if not min(data["lo"], data["hi"]) > 0:
-                raise DataError(
-                    f"The normsys {name!r} of the sample {sample['name']!r} has the factors {data['lo']:g} and "
-                    f"{data['hi']:g}. Both must be above 0."
-                )
             self.normalisations.append((position, data["lo"], data["hi"]))
             self.normalised.append(self.samples)
         elif kind == "histosys":

@@ -10,7 +10,7 @@ from batpy.adapters.histfactory import Rates
 from batpy.adapters.pyhf_workspace import read_workspace
 from batpy.core import logpdf
 from batpy.core.arrays import Array
-from batpy.core.errors import DataError, ModelError, check_choice, suggests_options
+from batpy.core.errors import ModelError, check_choice, suggests_options
 from batpy.model.base import BCModel
 
 _VALUES_PER_CHUNK = 2**15
@@ -49,7 +49,6 @@ class BCPyhfModel(BCModel):
         self.data = np.array(data, float)
         self.initial = dict(zip(config.par_names, map(float, config.suggested_init()), strict=True))
         self.of_interest = (config.par_names[config.poi_index],) if config.poi_name else ()
-        self._check_counts(config)
         self._add_parameters(config, ranges or {})
         self._rates, self._constraints = Rates(model), _Constraints(config)
         self._bins = config.nmaindata
@@ -100,19 +99,6 @@ class BCPyhfModel(BCModel):
             self.add_parameter(name, *((min(lower, value), max(upper, value)) if fixed else (lower, upper)))
             if fixed:
                 self.fix(name, value)
-
-    def _check_counts(self, config: Any) -> None:
-        if len(self.data) != config.nmaindata + config.nauxdata:
-            found = len(self.data) - config.nauxdata
-            raise DataError(
-                f"The workspace has {found} observed counts for {config.nmaindata} bins. Give one for each."
-            )
-        for channel, bins in config.channel_slices.items():
-            if (bad := ~(np.isfinite(self.data[bins]) & (self.data[bins] >= 0))).any():
-                raise DataError(
-                    f"Channel {channel!r} has the observed count {self.data[bins][bad][0]:g} in bin {bad.argmax()}. "
-                    "Counts must be finite and not negative."
-                )
 
     def _check_against(self, model: Any) -> None:
         """Refuse what pyhf computes in another way, such as a later release's new modifier."""

@@ -5,6 +5,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from batpy.core.errors import BatpyError, DataError, import_optional, unknown
 from batpy.io.access import as_path, kind_of, reading
 
@@ -24,6 +26,10 @@ def read_workspace(
             raise DataError(f"The workspace has the measurements {listed}. Name one with measurement=.")
         if measurement is not None and measurement not in workspace.measurement_names:
             raise DataError(unknown("measurement", measurement, workspace.measurement_names))
+        for channel in workspace["channels"]:
+            _check_observed(channel, workspace.observations)
+            for sample in channel["samples"]:
+                _check_sample(sample, channel["name"])
         chosen = workspace.get_measurement(measurement_name=measurement)
         modifiers = {name for name, _ in workspace.modifiers}
         # A background-only workspace names a parameter of interest that only its patches bring.
@@ -63,3 +69,29 @@ def _patched(pyhf: Any, workspace: Any, patch: Any, signal: str | None) -> Any:
     if signal is not None and signal not in names:
         raise DataError(unknown("signal", signal, names))
     return patches.apply(workspace, signal or names[0])
+
+
+def _check_observed(channel: Any, observations: Mapping[str, Any]) -> None:
+    name, bins = channel["name"], len(channel["samples"][0]["data"])
+    if name not in observations:
+        raise DataError(unknown("observation for the channel", name, observations))
+    counts = np.array(observations[name], float)
+    if len(counts) != bins:
+        raise DataError(f"Channel {name!r} has {len(counts)} observed counts for {bins} bins. Give one for each.")
+    if (bad := ~(np.isfinite(counts) & (counts >= 0))).any():
+        raise DataError(
+            f"Channel {name!r} has the observed count {counts[bad][0]:g} in bin {bad.argmax()}. "
+            "Counts must be finite and not negative."
+        )
+
+
+def _check_sample(sample: Any, channel: str) -> None:
+    place = f"sample {sample['name']!r} in channel {channel!r}"
+    if not np.isfinite(sample["data"]).all():
+        raise DataError(f"The {place} has no finite number in bin {np.isfinite(sample['data']).argmin()}. Correct it.")
+    for modifier in sample["modifiers"]:
+        kind, data = modifier["type"], modifier["data"] or []
+        numbers = np.hstack(list(data.values())) if isinstance(data, Mapping) else np.array(data, float)
+        if not np.isfinite(numbers).all() or (kind == "normsys" and numbers.min() <= 0):
+            needed = "finite factors above 0" if kind == "normsys" else "finite numbers"
+            raise DataError(f"The {kind} {modifier['name']!r} of the {place} needs {needed}, but has {data!r:.200}.")

@@ -19,10 +19,10 @@ from batpy.model.mode_finding import find_mode
 from batpy.model.problem import Problem
 from batpy.model.sampling import sample
 from batpy.model.toy_data import ToyLikelihoods
-from batpy.model.toys import with_prior as with_prior
+from batpy.model.toys import with_prior
 from batpy.results.ensemble import QUANTILE_GRID, offsets
 
-DATA_STREAM, FIT_STREAM = 1, 2
+_DATA_STREAM, _FIT_STREAM = 1, 2
 _STEPS = (0.01, 0.1)  # in widths; at a kink, or far from a parabola, their errors differ
 _SAME_ERRORS = 0.02
 
@@ -76,7 +76,7 @@ class ToyFits:
             with self._naming(block, row):
                 model = self._holding(datasets[row], block.params[row])
                 try:
-                    mode = find_mode(model, seed=stream(self.seed, FIT_STREAM, block.first + row))
+                    mode = find_mode(model, seed=stream(self.seed, _FIT_STREAM, block.first + row))
                 except ConvergenceError:
                     estimates[row], errors[row], converged[row] = np.nan, np.nan, False
                 else:
@@ -88,7 +88,7 @@ class ToyFits:
     def _datasets(self, block: Block) -> Iterator[Any]:
         for row, params in enumerate(block.simulated):
             with self._naming(block, row):
-                data = self.source.simulate(params.copy(), stream(self.seed, DATA_STREAM, block.first + row))
+                data = self.source.simulate(params.copy(), stream(self.seed, _DATA_STREAM, block.first + row))
             yield data
 
     def _holding(self, data: Any, params: Array) -> Definition:
@@ -107,7 +107,7 @@ class ToyFits:
     def _sampled(self, model: Definition, block: Block, row: int) -> Outcome:
         try:
             posterior = sample(
-                model, seed=stream(self.seed, FIT_STREAM, block.first + row), progress=False, **self.options
+                model, seed=stream(self.seed, _FIT_STREAM, block.first + row), progress=False, **self.options
             )
         except ConvergenceError as error:
             if error.posterior is None:

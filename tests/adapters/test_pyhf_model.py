@@ -145,8 +145,10 @@ def test_a_formula_that_differs_from_pyhfs_is_refused(monkeypatch):
         (json.dumps(counting(observed=-1.0)), "'one' has the observed count -1 in bin 0"),
         (json.dumps(counting()).replace("[12.0]", "[12.0, 3.0]"), "2 observed counts for 1 bins"),
         (json.dumps(counting()).replace("0.9", "0.0"), "normsys 'b' of the sample 'background'"),
+        (json.dumps(counting()).replace("10.0", "NaN"), "'background' in channel 'one' has no finite number in bin 0"),
+        (json.dumps(counting()).replace('"one"', '"One"', 1), "channel 'One'. Did you mean 'one'"),
     ],
-    ids=["cut", "nested", "list", "schema", "negative", "length", "normsys"],
+    ids=["cut", "nested", "list", "schema", "negative", "length", "normsys", "nan", "unobserved"],
 )
 def test_bad_workspaces_name_their_fault(tmp_path, text, message):
     (tmp_path / "w.json").write_text(text)

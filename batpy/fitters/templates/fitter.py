@@ -7,7 +7,6 @@ from batpy.core.seeding import stream
 from batpy.fitters.base import Fitter
 from batpy.fitters.templates.goodness import p_value_at
 from batpy.fitters.templates.model import TemplateModel
-from batpy.fitters.templates.ranges import check_not_cut
 from batpy.fitters.templates.result import ChannelFit, TemplateFit
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
@@ -46,8 +45,6 @@ class BCTemplateFitter(TemplateModel, Fitter):
         return p_value_at(self._likelihood, params, priors, seed)
 
     def _result(self, posterior: Posterior, mode: Mode, p_value: PValue | None) -> TemplateFit:
-        for name in sorted(self._default_ranges):
-            check_not_cut(posterior, name)
         likelihood, rng = self._likelihood, stream(posterior.seed or 0, _TEMPLATE_STREAM)
         points = posterior.points(int(np.clip(_KEPT_TOTALS / likelihood.bins, _FEWEST_KEPT_DRAWS, _KEPT_DRAWS)))
         starts = [bins.start for bins in likelihood.channels.values()]

@@ -20,10 +20,11 @@ from batpy.fitters.parameters import add_described
 from batpy.fitters.templates import inputs
 from batpy.fitters.templates.inputs import ONLY_CHANNEL, Toy
 from batpy.fitters.templates.likelihood import TemplateLikelihood, build_likelihood
-from batpy.fitters.templates.ranges import default_upper_limit
+from batpy.fitters.templates.ranges import check_not_cut, default_upper_limit
 from batpy.fitters.templates.systematics import Variations, rate_variation, shape_variations, with_variations
 from batpy.fitters.templates.yields import yield_function
 from batpy.model.base import BCModel
+from batpy.results.posterior import Posterior
 
 Names = str | Iterable[str] | None
 
@@ -31,7 +32,7 @@ _MOST_PARTS_NAMED = 3
 
 
 class TemplateModel(BCModel):
-    """What `BCTemplateFitter` is fitted with, and described there.
+    """`BCTemplateFitter` without the verb `fit`. Its arguments are described there.
 
     Its tables are replaced and never changed in place, so that copies of a model can share them.
     """
@@ -182,6 +183,13 @@ class TemplateModel(BCModel):
 
     def log_likelihood_gradient_batch(self, points: Array) -> Array:
         return self._likelihood.gradients(self._rows(points))
+
+    @functools.wraps(BCModel.sample)
+    def sample(self, **options: Any) -> Posterior:
+        posterior = super().sample(**options)
+        for name in sorted(self._default_ranges):
+            check_not_cut(posterior, name)
+        return posterior
 
     def set_prior(self, name: str, prior: Any) -> None:
         """Replace a parameter's prior. A yield gives up its default range for a prior that needs none."""
