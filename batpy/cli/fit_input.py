@@ -48,7 +48,7 @@ def find_data(options: argparse.Namespace) -> Found:
     if kind_of(path) == "ROOT":
         with open_root(path) as directory:
             kinds = rf"TH[12][CSILFD]|TEfficiency|TGraph(Errors|AsymmErrors)?|RooHist|{TREES}"
-            stored = find_object(directory, path, options.name, kinds, "object that can be fitted").classname
+            stored = find_object(directory, path, options.name, kinds, "data set").classname
         if not re.fullmatch(TREES, stored):
             _refuse_unused(options, ("columns", "cut", "bins"), f"a {stored}")
             return _from_object(path, options, stored)

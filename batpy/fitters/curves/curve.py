@@ -24,7 +24,7 @@ from batpy.fitters.curves.signature import Function, in_order
 Sampler = Callable[[Array, Array], Array]
 """A function of `x` and `columns`, such as a `Curve`."""
 
-ELEMENTS_PER_TILE = 2**15
+_ELEMENTS_PER_TILE = 2**16
 _FEWEST_POINTS_PER_TILE = 16
 _MOST_POINTS_ONE_BY_ONE = 3
 _MANY_SITES = 2048  # a vectorised function then needs no batch to be fast, and a loop over x is too slow
@@ -109,7 +109,7 @@ class Curve:
         arguments = functools.partial(_with_shared, x)
         if x.shape[2] > 1:
             arguments, columns = functools.partial(_with_own, x.shape), np.vstack([x.reshape(-1, count), columns])
-        values, step = np.empty((sites, count)), max(ELEMENTS_PER_TILE // sites, _FEWEST_POINTS_PER_TILE)
+        values, step = np.empty((sites, count)), max(_ELEMENTS_PER_TILE // sites, _FEWEST_POINTS_PER_TILE)
         for start in range(0, count, step):
             tile = self._batched.run_in_groups(columns[:, start : start + step], arguments)
             if tile.shape[:-1] not in ((), (sites,)):

@@ -18,6 +18,8 @@ NEGLIGIBLE_COUNT = 1e-8  # events
 class IntegratedLikelihood(CurveLikelihood):
     """A likelihood that needs the curve's integrals over the bins between `edges`, an array for each axis."""
 
+    _OPERATIONS = 120
+
     def __init__(self, curve: Curve, probe: Probe, edges: Sequence[Array]) -> None:
         super().__init__(curve, probe)
         self._edges = edges

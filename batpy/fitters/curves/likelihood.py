@@ -17,7 +17,7 @@ from batpy.fitters.curves.probe import Probe
 from batpy.results.mode import Mode
 from batpy.results.p_value import PValue
 
-_VALUES_PER_CHUNK = 2**17
+_VALUES_PER_CHUNK = 2**18
 _FEWEST_POINTS_PER_CHUNK = 8
 _OWN_SECONDS_PER_SITE = 2e-9
 
@@ -45,6 +45,8 @@ class View(Frozen):
 
 class CurveLikelihood(ABC):
     """Data and a curve."""
+
+    _OPERATIONS = 30  # about how many array operations one call takes, for the evaluators' count of work
 
     def __init__(self, curve: Curve, probe: Probe) -> None:
         self.curve, self._probe = curve, probe
@@ -80,6 +82,8 @@ class CurveLikelihood(ABC):
         if not holds_batch(params):
             return float(self._log_likelihoods(self.curve.as_written, np.asarray(params, float)[:, None])[0])
         batch = lift(params)
+        if batch.trace is not None:
+            batch.trace.work.array_operations += self._OPERATIONS
         return result_of(self.at_each(batch.data), [batch], self._seconds_per_site, self._sites_as_written)
 
     @np.errstate(all="ignore")

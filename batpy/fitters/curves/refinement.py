@@ -13,9 +13,8 @@ from batpy.fitters.curves.curve import Sampler
 TOLERANCE = 1e-6  # relative, on a bound that the true error of a smooth function stays far below
 INSET = 1e-7  # keeps the nodes off the edges, where a function may jump or be singular
 
-_RULE = Interpolation(11, INSET)
-_WEIGHTS = _RULE.integral_weights(np.array([0.0, 1.0]))[0]
-_PARTS = {1: 4, 2: 2}  # into which each side of a box is cut, by the number of axes
+_NODES = {1: 15, 2: 11}  # on each side of a box, by the number of axes
+_PARTS = {1: 4, 2: 2}  # into which each side is cut
 _MOST_LEVELS = 24
 _MOST_BOXES = 256  # of one integral at one level; this bounds the work on a function that never looks smooth
 _VALUES_PER_CALL = 2**18
@@ -43,8 +42,6 @@ class Boxes(NamedTuple):
         """On one axis, with each box cut in two where its owner's place lies inside it."""
         place = places[self.owner]
         inside = (self.low[0] < place) & (place < self.high[0])
-        if not inside.any():
-            return self
         low = np.append(self.low, place[inside])
         high = np.append(np.where(inside, place, self.high[0]), self.high[0, inside])
         return Boxes(low[None], high[None], np.append(self.owner, self.owner[inside]))
@@ -58,13 +55,15 @@ def refined(function: Sampler, columns: Array, boxes: Boxes, floors: Array) -> A
     """
     totals = np.zeros(len(floors))
     if len(boxes.low) == 1:
-        boxes = functools.reduce(Boxes.cut_at, columns, boxes)
+        inside = ((boxes.low < columns) & (columns < boxes.high)).any(axis=1)
+        boxes = functools.reduce(Boxes.cut_at, columns[inside], boxes)
     for level in range(_MOST_LEVELS):
         integrals, errors = _estimates(function, columns, boxes)
         owner = boxes.owner
         again = errors > TOLERANCE * (np.abs(integrals) + np.abs(totals[owner])) + floors[owner]
-        again &= (np.bincount(owner)[owner] < _MOST_BOXES) & (level < _MOST_LEVELS - 1)
-        again &= (boxes.high - boxes.low > _NARROWEST * np.abs(boxes.low)).all(axis=0)
+        if again.any():
+            again &= (np.bincount(owner)[owner] < _MOST_BOXES) & (level < _MOST_LEVELS - 1)
+            again &= (boxes.high - boxes.low > _NARROWEST * np.abs(boxes.low)).all(axis=0)
         totals += np.bincount(owner, np.where(again, 0.0, integrals), len(totals))
         if not again.any():
             break
@@ -86,6 +85,8 @@ def _estimates(function: Sampler, columns: Array, boxes: Boxes) -> Array:
 @functools.cache
 def _product_rule(axes: int) -> tuple[Array, Array, Array]:
     """The nodes of a unit box as `[axis, node, 1]`, their weights, and the rows that give the last coefficients."""
-    nodes = np.array(list(itertools.product(_RULE.nodes, repeat=axes))).T[..., None]
-    tails = [functools.reduce(np.kron, [_RULE.tail if j == k else _WEIGHTS for j in range(axes)]) for k in range(axes)]
-    return nodes, functools.reduce(np.kron, [_WEIGHTS] * axes), np.vstack(tails)
+    rule = Interpolation(_NODES[axes], INSET)
+    weights = rule.integral_weights(np.array([0.0, 1.0]))[0]
+    nodes = np.array(list(itertools.product(rule.nodes, repeat=axes))).T[..., None]
+    tails = [functools.reduce(np.kron, [rule.tail if j == k else weights for j in range(axes)]) for k in range(axes)]
+    return nodes, functools.reduce(np.kron, [weights] * axes), np.vstack(tails)
