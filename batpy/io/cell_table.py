@@ -143,8 +143,9 @@ class CellTable:
         """The columns of a large and regular text file, by position. It lacks those that need a closer look."""
         if self._text is None or len(self._text.data) < _SMALLEST_BULK:
             return {}
-        numeric = [self._is_numeric(cells) for cells in zip(*self._sample, strict=True)]
-        return read_in_bulk(self._text, self._line, numeric, self._notation.mark)
+        samples = zip(*self._sample, strict=True)
+        longest = [None if self._is_numeric(cells) else max(len(cell.encode()) for cell in cells) for cells in samples]
+        return read_in_bulk(self._text, self._line, longest, self._notation.mark)
 
     def _is_numeric(self, cells: Sequence[str]) -> bool:
         present = [cell for cell in cells if not is_missing(cell)]

@@ -27,7 +27,6 @@ _OTHER = {".": ",", ",": "."}
 _PLAIN = {mark: re.compile(_pattern(mark)) for mark in _OTHER}
 _GROUPED = {mark: re.compile(_pattern(mark, other + _SPACES)) for mark, other in _OTHER.items()}
 _ANY = re.compile("|".join(_pattern(mark, other + _SPACES[1:]) for mark, other in _OTHER.items()))
-_ANY_LINE = re.compile(f"\n(?:{_ANY.pattern})\n")
 _MISSING = re.compile(f"{_NO_VALUE}|{SPREADSHEET_ERROR}")
 _FOR_PYTHON = str.maketrans("dD,\u2212\u2013", "ee.--")
 
@@ -37,9 +36,13 @@ def is_number(cell: str) -> bool:
     return _ANY.fullmatch(cell) is not None
 
 
-def any_number(cells: Iterable[str]) -> bool:
-    """Whether one of many `cells` is a number."""
-    return _ANY_LINE.search("\n" + "\n".join(cells) + "\n") is not None
+def any_number(cells: Array) -> bool:
+    """Whether an array of many strings holds a number."""
+    initials = cells.view(np.uint32)[:: cells.itemsize // 4]
+    letters = (
+        (initials >= ord("A")) & (initials <= ord("z")) & ((initials | 32) != ord("i")) & ((initials | 32) != ord("n"))
+    )
+    return any(map(is_number, set(cells[~letters & (initials > 0)].tolist())))
 
 
 def is_missing(cell: str) -> bool:

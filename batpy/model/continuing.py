@@ -89,7 +89,7 @@ def with_checkpoint(
     It is called again if a fast evaluator was wrong. The draws so far are then in doubt, so it starts afresh.
     """
     stored = checkpoint.stored
-    chosen = stored.run.seed if stored and seed is None and stored.run.seed is not None else choose_seed(seed)
+    chosen = choose_seed(checkpoint.seed if seed is None else seed)
     waiting = [stored] if stored else []
 
     def work(problem: Problem) -> Posterior:

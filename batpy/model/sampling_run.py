@@ -21,6 +21,7 @@ from batpy.evaluation.method import Mismatch
 from batpy.model.problem import Problem
 from batpy.model.progress import progress_bar
 from batpy.model.proposals import start_points, walk_kernel
+from batpy.model.remembering import remembering
 from batpy.model.sample_options import DEFAULT_ESS, PRIOR, SampleOptions
 from batpy.results.checkpoint import Checkpoint
 from batpy.results.posterior import Posterior
@@ -51,7 +52,8 @@ def run_chains(
     record = Record(problem.sampled, options.online(names))
     options.listed(names), options.goal(options.chains or DEFAULT_CHAINS, len(names))  # fail before the work
     with progress_bar(problem.likelihood, problem.name, progress) as advance:
-        start = problem.own_start(options, seed) or pre_run(problem, options, seed)
+        with remembering(problem, checkpoint.journal if checkpoint else None, seed):
+            start = problem.own_start(options, seed) or pre_run(problem, options, seed)
         position = first_position(start, options.goal(start.chains, len(names)))
         run = Run("", seed, settings=options.recorded(), pre_run=start.pre_run, position=position)
         if start.pre_run.failed:

@@ -19,6 +19,7 @@ from batpy.io import draw_log
 from batpy.io.access import FileError, PathLike, as_path, remove_leftovers, writing
 from batpy.io.draw_log import Span
 from batpy.io.hdf5 import write_document
+from batpy.io.journal import Journal
 from batpy.io.table_writers import TABLE_SUFFIXES
 from batpy.results.codec import FORMAT, decode, encode
 from batpy.results.files import stored_document
@@ -31,15 +32,26 @@ _DRAWS = "kept.values"
 
 
 class Checkpoint:
-    """The checkpoint at `path`. `stored` describes the run that it held when it was opened, if any."""
+    """The checkpoint at `path`. `stored` describes the run that it held when it was opened, if any.
+
+    `journal` takes the work of the pre-run, until the first draws are safe.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._log = path, draws_beside(path)
+        self.journal = Journal(self._log.with_suffix(".prerun"))
         self._span = Span()
         self._unsaved: Unfinished | None = None
         self._due = 0.0
         self._finished = False
         self.stored = self._read() if path.exists() and path.stat().st_size else None
+
+    @property
+    def seed(self) -> int | None:
+        """The seed of the run that has left something here."""
+        if self.stored is not None:
+            return self.stored.run.seed
+        return self.journal.entries[-1]["seed"] if self.journal.entries else None
 
     def replay(self, take: Callable[[Array], None]) -> None:
         """Pass the stored draws to `take` piece by piece. New draws then follow them."""
@@ -74,6 +86,7 @@ class Checkpoint:
             draw_log.sync(self._log)
             write_document(self.path, FORMAT, *encode(self._unsaved))
             self._unsaved = None
+            self.journal.clear()
             self._due = began + max(SECONDS_BETWEEN_SAVES, (time.monotonic() - began) / MOST_SAVING_SHARE)
 
     def finish(self, posterior: Posterior) -> None:
@@ -84,6 +97,7 @@ class Checkpoint:
             whole = dataclasses.replace(posterior, kept=Kept(draws, posterior.draws, posterior.kept.best))
             write_document(self.path, FORMAT, *encode(whole))
         self._log.unlink(missing_ok=True)
+        self.journal.clear()
 
     def _append(self, values: Array) -> None:
         self._span = draw_log.append(self._log, self._span, values)

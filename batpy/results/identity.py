@@ -8,6 +8,7 @@ from batpy.core.arrays import Array
 from batpy.core.variables import Variable
 from batpy.results.run import Run
 
+TOLERANCE, RELATIVE_TOLERANCE = 1e-6, 1e-10  # for a log density
 _DECIDING = ("lower", "upper", "periodic", "fixed", "observable")
 
 
@@ -23,11 +24,11 @@ def variables_differ(first: Sequence[Variable], second: Sequence[Variable]) -> s
     return ""
 
 
-def densities_differ(first: Array, second: Array, tolerance: float = 1e-6) -> str:
+def densities_differ(first: Array, second: Array, tolerance: float = TOLERANCE) -> str:
     """The like for two arrays `[point, column]` whose last columns are the log likelihood and the log prior."""
     for column, what, cause in ((-1, "log prior", "the priors"), (-2, "log likelihood", "the data or the code")):
         one, other = first[:, column], second[:, column]
-        if (wrong := ~np.isclose(one, other, rtol=1e-10, atol=tolerance)).any():
+        if (wrong := ~np.isclose(one, other, rtol=RELATIVE_TOLERANCE, atol=tolerance)).any():
             at = wrong.argmax()
             return (
                 f"at one point the {what} is {one[at]:.12g} in one and {other[at]:.12g} in the other, so {cause} differ"

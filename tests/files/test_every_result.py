@@ -5,7 +5,7 @@ import functools
 import importlib
 import inspect
 import json
-import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ from tests.models import Formula
 HERE = Path(__file__).parent
 A, B, C = "50%_$", "a/b", "=A1"
 X = np.arange(6.0)
+FLOWS = {"from": [A, B, B], "to": [B, "<b>", "m top"], "value": [12.0, np.nan, 2.0], "sd": [1.0, np.nan, 0.5]}
 
 
 class Simulated(Formula):
@@ -46,7 +47,8 @@ def flows():
 
 def curve_fit():
     fitter = batpy.BCGraphFitter(lambda x, a, b: a + b * x, (X, 1 + X, 0.5), {"a": (-9, 9), "b": (-9, 9)})
-    return fitter.fit(seed=1, ess=300)._complete
+    fit = fitter.fit(seed=1, ess=300)
+    return dataclasses.replace(fit, stored_curve=fit.best_curve(), stored_bands={"central": fit.band()})  # as saved
 
 
 def template_fit():
@@ -56,10 +58,12 @@ def template_fit():
 
 
 MAKERS = {
+    "BalancedFlows": lambda: batpy.BCMaterialFlow(FLOWS).reconcile(seed=1, ess=300),
     "Band": lambda: awkward_posterior().band(lambda x, p: p[0] + p[1] * x, X),
     "Comparison": lambda: batpy.compare([Simulated(A), Simulated(B)], seed=1),
     "CurveFit": curve_fit,
     "Ensemble": lambda: batpy.ensemble_test(Simulated(), 4, {A: 1.0, B: 0.5}, seed=1, method="mode"),
+    "EventFits": lambda: flows().fit_events({A: ([10.0, np.nan], [1.0, 1.0])}, seed=1, keep_draws=5),
     "Evidence": lambda: Simulated().integrate(seed=1),
     "GaussianApproximation": lambda: flows().gaussian_approximation(),
     "GrossErrors": lambda: flows().gross_errors(seed=1),
@@ -103,9 +107,10 @@ def test_the_table_is_written_in_every_style(tmp_path, kind):
 
 def test_every_class_of_result_is_tried():
     found = set()
-    for module in pkgutil.walk_packages(batpy.__path__, "batpy."):
-        if Path(importlib.util.find_spec(module.name).origin).read_text("utf-8").count("def to_table"):
-            importlib.import_module(module.name)
+    package = Path(batpy.__file__).parent
+    for file in package.rglob("*.py"):
+        if re.search(r"^class \w+\((Result|Fit|Posterior)\)", file.read_text("utf-8"), re.MULTILINE):
+            importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts))
     for place in STORED_TYPES.values():
         codec._class_at(place)
     waiting = [Result]

@@ -20,6 +20,7 @@ import batpy
 from batpy.engines.sampling.kernel import Start
 from batpy.engines.sampling.learned.independence import Independence
 from batpy.io import draw_log
+from batpy.model import remembering
 from batpy.results import checkpoint
 from tests.files.stored import assert_same, line_model
 from tests.models import Formula
@@ -52,18 +53,29 @@ def interrupted(path, blocks=2, **options):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"lag": 3}, {"proposal": "multivariate"} | SHORT_PRE_RUN, {"proposal": OWN, "chains": 8} | SHORT_PRE_RUN],
+    [
+        {},
+        {"lag": 3},
+        {"proposal": "multivariate", "chains": 3} | SHORT_PRE_RUN,
+        {"proposal": OWN, "chains": 3} | SHORT_PRE_RUN,
+    ],
     ids=["auto", "lag", "walk", "own"],
 )
 def test_1000_steps_and_1000_more_are_2000_at_once(path, options):
-    whole = line_model().sample(seed=3, iterations=2000, **options)
-    line_model().sample(seed=3, iterations=1000, checkpoint=path, **options)
+    model = Formula(lambda p: -0.5 * (p[0] ** 2 + p[1] ** 2), a=(-10, 10), b=(-10, 10))
+    model.add_observable("sum", lambda p: p[0] + p[1])
+    model.likelihood_cost = 5e-6  # for short blocks
+    options = options | {"evaluator": "plain" if "proposal" in options else "auto"}
+    whole = model.sample(seed=3, iterations=2000, **options)
+    model.sample(seed=3, iterations=1000, checkpoint=path, **options)
     half = batpy.load(path)
     if options.get("proposal") == OWN:
         with pytest.raises(batpy.ModelError, match="Pass it as proposal="):
-            batpy.extend(line_model(), half, iterations=1000)
-    extended = batpy.extend(line_model(), half, iterations=1000, proposal=options.get("proposal"))
-    resumed = line_model().sample(iterations=2000, checkpoint=path, **options)
+            batpy.extend(model, half, iterations=1000)
+    extended = batpy.extend(
+        model, half, iterations=1000, proposal=options.get("proposal"), evaluator=options["evaluator"]
+    )
+    resumed = model.sample(iterations=2000, checkpoint=path, **options)
     for result in (extended, resumed, batpy.load(path)):
         assert np.array_equal(result.kept.values[:2], whole.kept.values[:2])
         assert np.allclose(result.kept.values, whole.kept.values, rtol=1e-12) and result.seed == 3
@@ -79,6 +91,39 @@ def test_ctrl_c_loses_nothing(path, options):
     resumed = line_model().sample(checkpoint=path, **options)
     assert_same(resumed.kept, whole.kept)
     assert resumed.likelihood_calls == whole.likelihood_calls
+
+
+class Opaque:
+    """A likelihood that only the plain loop can run, and that is interrupted after `most` calls."""
+
+    def __init__(self, mean=0.0, most=np.inf):
+        self.mean, self.most, self.calls = mean, most, 0
+
+    def __call__(self, params):
+        self.calls += 1
+        if self.calls > self.most:
+            raise KeyboardInterrupt
+        return -0.5 * float(np.sum((params - self.mean) ** 2))
+
+    def sample(self, **options):
+        return Formula(self, a=(-10, 10), b=(-10, 10)).sample(ess=200, **options)
+
+
+@pytest.mark.parametrize("mean", [0.0, 0.01], ids=["same data", "other data"])
+def test_an_interrupted_pre_run_keeps_its_work_only_for_the_same_data(path, monkeypatch, mean):
+    monkeypatch.setattr(remembering, "SLOW_SECONDS", 0.0)
+    uninterrupted, resumed = Opaque(mean), Opaque(mean)
+    whole = uninterrupted.sample(seed=1)
+    early = int(whole.run.pre_run.calls[-1]) - 50
+    with pytest.raises(KeyboardInterrupt):
+        Opaque(most=early).sample(seed=1, checkpoint=path)
+    assert os.listdir(path.parent) == ["run.h5.prerun"]
+    with path.with_name("run.h5.prerun").open("ab") as journal:
+        journal.write(b'\n0badf00d {"torn')
+    result = resumed.sample(checkpoint=path)
+    assert_same(result.kept, whole.kept)
+    assert result.likelihood_calls == whole.likelihood_calls and os.listdir(path.parent) == ["run.h5"]
+    assert (resumed.calls < uninterrupted.calls - 0.2 * early) == (mean == 0)
 
 
 def test_the_file_has_all_draws_when_memory_does_not(path):

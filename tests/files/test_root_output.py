@@ -64,7 +64,16 @@ def test_a_band_is_a_closed_outline(path):
 
 
 def test_the_pre_run_and_the_lag(tmp_path):
-    posterior = line_model().sample(seed=1, iterations=3000, lag=3, proposal="gaussian", keep_pre_run=True)
+    posterior = line_model().sample(
+        seed=1,
+        iterations=3000,
+        lag=3,
+        proposal="gaussian",
+        keep_pre_run=True,
+        chains=3,
+        pre_run=batpy.PreRunSettings(300),
+        evaluator="plain",
+    )
     posterior.save(path := tmp_path / "walk.root", pre_run=True)
     early, main = (batpy.read_table(path, "line_mcmc", cut=f"Phase == {phase}") for phase in (-1, 1))
     assert np.array_equal(early["b"], posterior.run.pre_run.block.points[1].T.ravel())

@@ -198,6 +198,7 @@ def test_a_large_file_is_read_exactly_and_a_late_fault_is_found(read):
 
 
 ODD_CELLS = ["", "nan", "-inf", "True", "1e5", "1D2", "1,5", "a", '"b,c"', '"', "#N/A", "# z", "7 # z", " 2 ", "9" * 19]
+ODD_CELLS += ["µ\u00a0", "long" * 9, '"d\ne"', "Inf"]
 
 
 @settings(max_examples=150)
