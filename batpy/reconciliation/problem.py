@@ -18,7 +18,7 @@ from batpy.model.definition import depth_of
 from batpy.model.problem import Problem
 from batpy.model.sample_options import SampleOptions
 from batpy.reconciliation.judging.reconciled import reconciled
-from batpy.reconciliation.sampling import from_prior, manifold
+from batpy.reconciliation.sampling import by_components, from_prior, manifold
 from batpy.reconciliation.sampling.sweeps import kernel as sweeps
 from batpy.reconciliation.sampling.target import ConstrainedTarget, FreeModel, Lifted, lifted_start
 from batpy.reconciliation.solving.analysis import Analysis, analyse
@@ -100,6 +100,8 @@ class ConstrainedProblem(Problem):
                     "so the sampler must choose its own proposal and start. Leave those options out."
                 )
             return self._in_free_variables(options, seed)
+        if start := by_components.pre_run(analysis, rng, options.chains or DEFAULT_CHAINS):
+            return start
         if not sweeps.suits(analysis) and self._is_ordinary(rng):
             return self._in_free_variables(options, seed)
         return (sweeps.pre_run if sweeps.can_sample(analysis) else manifold.pre_run)(analysis, rng, options.chains)

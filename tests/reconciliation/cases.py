@@ -42,3 +42,21 @@ def assert_matches(marginal, expected, errors=4.5):
     for level, value in expected.get("quantiles", {}).items():
         level = float(level)
         assert abs(marginal.cdf(value) - level) < errors * (level * (1 - level) / marginal.shape.ess) ** 0.5, level
+
+
+def model_of(measurements, constraints, unobserved=()):
+    """A model of densities or (value, error) pairs by name, and of unobserved names or (name, lower, upper)."""
+    model = batpy.BCReconciliation()
+    for name, given in measurements.items():
+        model.add_measurement(name, *(given if isinstance(given, tuple) else (given,)))
+    for each in unobserved:
+        model.add_unobserved(*(each if isinstance(each, tuple) else (each,)))
+    for constraint in constraints:
+        model.add_constraint(constraint)
+    return model
+
+
+def moments_of(values, weights):
+    """The mean and standard deviation of a quadrature's points, as `assert_matches` takes them."""
+    mean = (values * weights).sum() / weights.sum()
+    return {"mean": mean, "sd": (((values - mean) ** 2 * weights).sum() / weights.sum()) ** 0.5}

@@ -16,7 +16,7 @@ from batpy.core.seeding import choose_seed, stream
 from batpy.evaluation.workers.pool import Workers
 from batpy.reconciliation.events.readings import Readings, model_of_event, read_events
 from batpy.reconciliation.events.result import BAD_INPUT, FAILED, INFEASIBLE, OK, PROBABILITIES, EventFits
-from batpy.reconciliation.events.weighting import MOST_COMBINATIONS, Batch, systematic
+from batpy.reconciliation.events.weighting import MOST_COMBINATIONS, MOST_LOST, Batch, systematic
 from batpy.reconciliation.problem import analyse_for_fit
 from batpy.reconciliation.solving.analysis import Analysis
 from batpy.reconciliation.solving.feasibility import Infeasible
@@ -26,7 +26,6 @@ from batpy.stats.weights import effective_number, normalised
 
 _DRAWS_FOR_ONE_ESS = (1.5, 5.0, 25.0)  # in each attempt
 _VALUES_AT_ONCE = 400_000
-_MOST_LOST = 0.003
 _MOST_ESS = 100_000
 _FEWEST_ESS_OF_CHAINS = 1000
 
@@ -61,7 +60,8 @@ def fit_events(
         raise ModelError(f"ess can be at most {_MOST_ESS:,}, and keep_draws is a number of draws up to ess.")
     blocks, analysis = read_events(self, events), analyse_for_fit(self)
     job = Job(self, analysis, choose_seed(seed), ess, kept)
-    strata = min(math.prod(block.weights.shape[1] for block in blocks), MOST_COMBINATIONS)
+    combinations = math.prod(block.weights.shape[1] for block in blocks)
+    strata = combinations if combinations <= MOST_COMBINATIONS else 2 * ess
     size = max(1, _VALUES_AT_ONCE // (analysis.system.size * max(2 * ess, strata * analysis.system.size // 4)))
     firsts = range(0, max(len(blocks[0].means), 1), size)
     with Workers(workers, executor) as pool:
@@ -143,12 +143,14 @@ class Job:
             if not len(events):
                 break
             batch = Batch(self.analysis, [block.take(events) for block in blocks])
-            x, log_weights, lost = batch.draw(batch.strata(starts, rng), math.ceil(factor * self.ess), rng)
+            x, log_weights, lost = batch.draw(
+                batch.strata(starts, 2 * self.ess, rng), math.ceil(factor * self.ess), rng
+            )
             weights = np.nan_to_num(normalised(log_weights))
-            done = (effective_number(weights) >= self.ess) & (lost <= _MOST_LOST)
+            done = (effective_number(weights) >= self.ess) & (lost <= MOST_LOST)
             outcome.add(events[done], self._with_derived(x[:, done]), weights[done], rng)
             outcome.ess[events[done]], outcome.method[events[done]] = effective_number(weights[done]), "weighted draws"
-            again = ~done & (lost <= 4 * _MOST_LOST)
+            again = ~done & (lost <= 4 * MOST_LOST)
             events, starts = events[again], starts[again]
 
     def _with_derived(self, x: Array) -> Array:

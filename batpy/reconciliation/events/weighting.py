@@ -23,8 +23,8 @@ from batpy.reconciliation.solving.least_squares import Fits, has_rival, least_sq
 from batpy.stats.weights import normalised
 
 MOST_COMBINATIONS = 256
-_DRAWN_COMBINATIONS = 128
-_LEARNING_ROUNDS = 3
+MOST_LOST = 0.003
+_LEARNING_ROUNDS, _LEARNING_COMBINATIONS = 2, 128
 _OTHER_STARTS = 4
 _ROUGH = 1e-2  # scales; the weights make up for a chart that is not quite centred
 _WIDENING = 1.03
@@ -100,28 +100,34 @@ class Batch:
             whole_means[:, columns], whole[:, columns[:, None], columns] = mean, precision
         return whole_means, whole
 
-    def strata(self, starts: Array, rng: np.random.Generator) -> Strata:
-        """All combinations, or else a sample of them from probabilities that are learned for each component."""
+    def strata(self, starts: Array, count: int, rng: np.random.Generator) -> Strata:
+        """All combinations, or where those are too many, `count` that are drawn with learned chances."""
         sizes = [block.weights.shape[1] for block in self._blocks]
         if math.prod(sizes) <= MOST_COMBINATIONS:
             every = np.array(list(itertools.product(*map(range, sizes))))
-            return self._fitted(np.broadcast_to(every, (len(starts), *every.shape)), 0.0, starts)
-        chances = [block.weights for block in self._blocks]
+            return self.fitted(np.broadcast_to(every, (len(starts), *every.shape)), 0.0, starts)
+        return self._sampled(self.learned_chances(starts, rng), count, starts, rng)
+
+    def learned_chances(self, starts: Array, rng: np.random.Generator) -> list[Array]:
+        """For each block, roughly the posterior probabilities `[event, component]`. None falls far below its prior."""
+        chances = priors = [block.weights for block in self._blocks]
         for _ in range(_LEARNING_ROUNDS):
-            components = np.stack(
-                [systematic(each, _DRAWN_COMBINATIONS, rng, shuffled=True) for each in chances], axis=2
-            )
-            log_chances = sum(np.log(each[self._events, components[..., k]]) for k, each in enumerate(chances))
-            strata = self._fitted(components, -log_chances - math.log(_DRAWN_COMBINATIONS), starts)
+            strata = self._sampled(chances, _LEARNING_COMBINATIONS, starts, rng)
             weights = np.nan_to_num(normalised(strata.log_evidences))[..., None]
+            picked = (strata.components[..., k, None] == np.arange(prior.shape[1]) for k, prior in enumerate(priors))
             chances = [
-                0.8 * (weights * (components[..., k, None] == np.arange(size))).sum(axis=1) + 0.2 * each
-                for k, (size, each) in enumerate(zip(sizes, chances, strict=True))
+                0.85 * (weights * own).sum(axis=1) + 0.15 * prior for own, prior in zip(picked, priors, strict=True)
             ]
             chances = [each / each.sum(axis=1, keepdims=True) for each in chances]
-        return strata
+        return chances
 
-    def _fitted(self, components: Array, log_factors: Array | float, starts: Array) -> Strata:
+    def _sampled(self, chances: Sequence[Array], count: int, starts: Array, rng: np.random.Generator) -> Strata:
+        components = np.stack([systematic(each, count, rng, shuffled=True) for each in chances], axis=2)
+        log_chances = sum(np.log(each[self._events, components[..., k]]) for k, each in enumerate(chances))
+        return self.fitted(components, -log_chances - math.log(count), starts)
+
+    def fitted(self, components: Array, log_factors: Array | float, starts: Array) -> Strata:
+        """The strata of given combinations. Their weights get the further `log_factors`."""
         means, precisions = [], []
         for k, block in enumerate(self._blocks):
             chosen = self._events, components[..., k]
@@ -136,11 +142,17 @@ class Batch:
 
     def draw(self, strata: Strata, count: int, rng: np.random.Generator) -> Weighted:
         """`count` weighted draws for each event."""
-        reduction, events = self._analysis.reduction, self._events
         shares = np.nan_to_num(normalised(strata.log_evidences), nan=1.0)
         chances = 0.9 * shares + 0.1 * normalised(0.5 * np.log(shares))
-        chosen = systematic(chances / chances.sum(axis=1, keepdims=True), count, rng)
-        used, charts = np.unique((events * shares.shape[1] + chosen).ravel(), return_inverse=True)
+        chances /= chances.sum(axis=1, keepdims=True)
+        chosen = systematic(chances, count, rng)
+        weighted = self.weigh(strata, chosen, rng)
+        return weighted._replace(log_weights=weighted.log_weights - np.log(chances[self._events, chosen]))
+
+    def weigh(self, strata: Strata, chosen: Array, rng: np.random.Generator) -> Weighted:
+        """A weighted draw from each of the strata `chosen[event, draw]`."""
+        reduction, events, shape = self._analysis.reduction, self._events, strata.log_factors.shape
+        used, charts = np.unique((events * shape[1] + chosen).ravel(), return_inverse=True)
         frames, split = self._frames(strata.fits.covariance[used]), len(reduction.free) - len(reduction.implicit)
         white = unit_cloud(split).draw(rng, chosen.size)
         planar = strata.fits.x[used][:, reduction.free][charts].T + np.einsum(
@@ -150,7 +162,7 @@ class Batch:
         x, log_jacobian = reduction.lift(y)
         log_proposal = unit_cloud(split).log_density(white) + log_slopes - log_volumes(frames)[charts]
         log_weights = (self._rest.log_density(x) + log_jacobian - log_proposal).reshape(chosen.shape)
-        log_weights += (strata.log_factors - np.log(chances))[events, chosen]
+        log_weights += strata.log_factors[events, chosen]
         x = x.reshape(len(x), *chosen.shape)
         for k, block in enumerate(self._blocks):
             own = events, strata.components[events, chosen, k]
@@ -160,7 +172,7 @@ class Batch:
             )
         # Where Newton's method fails in the bulk of a chart, the surface folds back and goes on out of its sight.
         folded = np.isnan(y[0]) & ((white**2).sum(axis=0) < 2 * split + 8)
-        unfitted = np.isnan(strata.fits.chi2).reshape(shares.shape) & (strata.log_factors > -np.inf)
+        unfitted = np.isnan(strata.fits.chi2).reshape(shape) & (strata.log_factors > -np.inf)
         priors = sum(np.log(block.weights[events, strata.components[..., k]]) for k, block in enumerate(self._blocks))
         lost = folded.reshape(chosen.shape).mean(axis=1) + (normalised(priors) * unfitted).sum(axis=1)
         return Weighted(x, np.fmax(log_weights, -np.inf), lost)

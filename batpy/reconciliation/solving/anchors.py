@@ -31,13 +31,16 @@ def find_anchors(system: System, rng: np.random.Generator, inside: Array) -> tup
     with np.errstate(all="ignore"):
         # The first search for unknowns tries all magnitudes, and the second looks closely at those that it found.
         for decades in _DECADES[0 if unknowns else 1 :]:
-            x, misses = _Projection(system, _starts(system, rng, count, found, inside, decades)).run()
+            # Until their scales are known, unknowns are differentiated in steps relative to their values.
+            unscaled = (system.density.knowledge == FLAT) & (decades == _DECADES[0])
+            probing = system.changed(scales=np.where(unscaled, 1e-300, system.scales))
+            x, misses = _Projection(probing, _starts(system, rng, count, found, inside, decades)).run()
             found = np.hstack([x[:, (misses < 1).all(axis=0)], found[:, :1]])
             heights = system.log_density(found)
             found = found[:, np.argsort(-heights)[: (heights > -np.inf).sum()]]
             if found.size:
                 likely = found[:, : (heights > heights.max() - _UNLIKELY - system.size).sum()]
-                system = system.changed(scales=_scales_at(system, likely, system.scales))
+                system = system.changed(scales=_scales_at(probing, likely, system.scales))
     if not found.size:
         raise _failure(system, x, misses)
     return system, found

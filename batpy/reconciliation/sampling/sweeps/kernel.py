@@ -139,10 +139,10 @@ class _Builder:
         touched.sort_indices()
         starts, terms, _ = _as_arrays(touched.real)
         factors = np.column_stack([touched.data.real, touched.data.imag])
+        leaps = abs(touched) @ ((links[:, 0] == TABLE) | (links[:, 7] == 1)) > 0
         return Sweeps(
             (links, self.terms.numbers[order], self.terms.table), _as_arrays(self.forms), self.free, self.ratios,
-            _as_arrays(moves), (starts, terms, factors), abs(touched) @ ((links[:, 0] == TABLE) | (links[:, 7] == 1)) > 0,
-            np.full(len(self.free), _FIRST_LENGTH),
+            _as_arrays(moves), (starts, terms, factors), leaps, np.full(len(self.free), _FIRST_LENGTH),
         )  # fmt: skip
 
     def _precision(self, forms: Array) -> Array:

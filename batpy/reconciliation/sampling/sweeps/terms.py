@@ -18,7 +18,7 @@ from batpy.reconciliation.solving.system import Curve, Linear, System
 
 TRAPEZOID, GAUSSIAN, LOGARITHMIC, TABLE, PAIR = range(5)
 
-TABLE_TOLERANCE = 1e-4  # of a tabulated log density, where it is within 8 of its peak
+TABLE_TOLERANCE = 1e-4  # of a tabulated log density, down to 8 below its bulk
 _REFINEMENTS = 40
 _MOST_KNOTS = 50_000
 _STEEP = 1e300
@@ -201,7 +201,7 @@ def tabulated(density: Density, function: Callable[[Array], Array]) -> Array:
     x = np.concatenate([density.ppf(special.ndtr(np.linspace(-6, 6, 97))), mean - far[36:], mean + far[36:], *ends])
     x = np.unique(x[(x > density.lower) & (x < density.upper)])
     with np.errstate(all="ignore"):
-        values, top = function(x), density.logpdf(x).max()
+        values, top = function(x), density.logpdf(density.ppf(np.linspace(0.1, 0.9, 5))).max()
         left, right, knots = np.array([x[:-1], values[:-1]]), np.array([x[1:], values[1:]]), [np.array([x, values])]
         for _ in range(_REFINEMENTS):
             middle = 0.5 * (left + right)

@@ -1,0 +1,125 @@
+"""The compiled sweeps, against exact answers and against the sampler for small problems."""
+
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import linalg, stats
+
+import batpy
+from batpy.reconciliation.sampling.sweeps import kernel, terms
+from benchmarks.flow_networks import coverage, network, true_flows
+from tests.reconciliation.cases import CASES, assert_matches, build, model_of
+
+
+@pytest.fixture
+def always_sweeps(monkeypatch):
+    monkeypatch.setattr(kernel, "_MOST_FREE_FOR_A_MIXTURE", 0)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "talk_exact",
+        "talk_copula",
+        "expert_sum",
+        "contaminated",
+        "nonnegative_loss",
+        "transfer_coefficient",
+        "written_as_ratio",
+    ],
+)
+def test_sweeps_solve_the_small_cases(always_sweeps, name):
+    result = build(name).sample(seed=1, ess=20_000)
+    assert "sweeps" in result.run.method
+    for variable, expected in CASES[name]["expected"]["posterior"].items():
+        assert_matches(result.marginal(variable), expected)
+
+
+def test_sweeps_agree_with_the_learned_sampler_on_all_other_terms(monkeypatch):
+    densities = {"a": stats.lognorm(0.3, scale=5), "b": batpy.priors.Triangular(1, 2, 4), "c": (9.5, (0.5, 1.0))}
+    model = model_of(densities, ["c = a + b", "a = p + q", "p + b <= 6"], [("p", 0), ("q", 0)]).allow_outliers(
+        widening=3
+    )
+    model.share(["p", "q"], [2, 3])
+    learned = model.sample(seed=1, ess=40_000)
+    monkeypatch.setattr(kernel, "_MOST_FREE_FOR_A_MIXTURE", 0)
+    swept = model.sample(seed=1, ess=5000)
+    assert "sweeps" in swept.run.method and "sweeps" not in learned.run.method
+    for name in "abcp":
+        assert_matches(swept.marginal(name), {"mean": learned[name].mean(), "sd": learned[name].std()}, errors=5.5)
+
+
+def test_correlated_gaussian_network_matches_linear_algebra():
+    rng = np.random.default_rng(1)
+    matrix, truth = true_flows(60, rng)
+    errors, names = 0.1 * truth, [f"f{index}" for index in range(60)]
+    covariance = (0.7 * np.eye(60) + 0.3) * np.outer(errors, errors)
+    values, model = rng.multivariate_normal(truth, covariance), batpy.BCReconciliation()
+    model.add_measurement(names, values, covariance=covariance)
+    model.add_linear_constraints(matrix)
+    gain = covariance @ matrix.T @ np.linalg.inv(matrix @ covariance @ matrix.T)
+    means, widths = values - gain @ matrix @ values, np.sqrt(np.diag(covariance - gain @ matrix @ covariance))
+    result = model.sample(seed=1, ess=2000)
+    for name, mean, width in zip(names, means, widths, strict=True):
+        assert_matches(result.marginal(name), {"mean": mean, "sd": width}, errors=5)
+    assert np.abs(matrix @ result.points().T).max() < 1e-12 * truth.max()
+
+
+@pytest.mark.parametrize("density", [stats.t(3), stats.beta(0.7, 3), stats.weibull_min(1.5, scale=1e-9)])
+def test_tables_keep_their_tolerance(density):
+    prior, x = batpy.priors.Mixture([density]), density.ppf(np.linspace(1e-4, 1 - 1e-4, 5001))
+    table = terms.tabulated(prior, prior.logpdf)
+    assert np.abs(np.interp(x, table[:, 0], table[:, 1]) - density.logpdf(x)).max() < 3 * terms.TABLE_TOLERANCE
+
+
+def test_vectorised_logarithms():
+    from batpy.reconciliation.sampling.sweeps import loop
+
+    for x in np.geomspace(1e-300, 1e300, 97):
+        assert loop._log.py_func(x) == pytest.approx(math.log(x), rel=1e-13, abs=1e-12)
+    for other in np.linspace(-50, 50, 41):
+        assert loop._log_sum(1.0, other) == pytest.approx(np.logaddexp(1.0, other), abs=1e-11)
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=15, derandomize=True, deadline=None)
+def test_labels_follow_the_rank_in_any_units_and_order(seed):
+    rng = np.random.default_rng(seed)
+    matrix, truth = true_flows(15, rng)
+    measured, units = np.append(True, rng.random(14) < 0.6), 10.0 ** rng.integers(-12, 13, 15)
+    model = batpy.BCReconciliation()
+    for index in rng.permutation(15):
+        if measured[index]:
+            model.add_measurement(f"f{index}", truth[index] * units[index], 0.1 * truth[index] * units[index])
+        else:
+            model.add_unobserved(f"f{index}")
+    rows = rng.permutation(np.vstack([matrix, 0.3 * matrix[0] + 0.7 * matrix[1]])) * 10.0 ** rng.integers(-9, 9, (6, 1))
+    model.add_linear_constraints(rows / units, names=[f"f{index}" for index in range(15)])
+    expected = np.empty(15, object)
+    open_ends = np.abs(linalg.null_space(matrix[:, ~measured])).sum(axis=1) > 1e-9
+    checks = linalg.null_space(matrix[:, ~measured].T).T @ matrix[:, measured]
+    expected[~measured] = np.where(open_ends, "unobservable", "observable")
+    expected[measured] = np.where(np.abs(checks).sum(axis=0) > 1e-9, "redundant", "nonredundant")
+    fit = model.gaussian_approximation()
+    assert [fit.status[f"f{index}"] for index in range(15)] == expected.tolist()
+    assert fit.dof == len(checks) and fit.chi2 < 1e-12
+
+
+def test_proposals_from_the_prior_die_where_the_default_holds():
+    model, truth = network(300, seed=1, totals=5)
+    with pytest.raises(batpy.ConvergenceError, match="acceptance rate is zero"):
+        model.sample(seed=1, proposal="prior")
+    assert coverage(model.sample(seed=1, ess=500), truth) == pytest.approx(0.9, abs=0.1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("totals", [0, 50])
+def test_coverage_of_a_thousand_flows(totals):
+    shares = []
+    for seed in range(5):
+        model, truth = network(1000, seed, totals)
+        shares.append(coverage(model.sample(seed=seed, ess=1000), truth))
+    assert np.mean(shares) == pytest.approx(0.9, abs=4 * math.sqrt(0.09 / (5 * 667)))
