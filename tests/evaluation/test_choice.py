@@ -134,7 +134,9 @@ def test_a_random_likelihood_gets_a_new_number_at_every_point():
     assert "different values for the same point" in likelihood.description
 
 
-@pytest.mark.parametrize("evaluator", ["auto", "numba", "jax"])
+@pytest.mark.parametrize(
+    "evaluator", ["auto", *(pytest.param(name, marks=pytest.mark.slow) for name in ("numba", "jax"))]
+)
 def test_a_second_run_sees_new_data(evaluator):
     pytest.importorskip(evaluator if evaluator == "jax" else "numba")
     model = Normal(0.0)

@@ -10,7 +10,7 @@ from scipy import special, stats
 import batpy
 from batpy.evaluation import auto
 from batpy.model.problem import Problem
-from tests.models import REFERENCE, Formula, benchmark
+from tests.models import Formula, benchmark
 
 jax = pytest.importorskip("jax")
 
@@ -93,8 +93,11 @@ def test_without_jax_the_summary_says_how_to_get_it(monkeypatch):
 
 
 def test_large_data_go_to_jax_once_that_pays(monkeypatch):
-    monkeypatch.setitem(auto._COMPILE_SECONDS, "JAX", 0.05)
-    posterior = benchmark("unbinned").sample(seed=1, ess=2000)
-    assert posterior.run.evaluator == "JAX"
-    for name, exact in REFERENCE["unbinned"]["parameters"].items():
-        assert posterior[name].mean() == pytest.approx(exact["mean"], abs=5 * exact["sd"] / math.sqrt(2000))
+    monkeypatch.setitem(auto._COMPILE_SECONDS, "JAX", 0.01)
+    model = benchmark("unbinned")
+    problem = Problem(model)
+    points = problem.target.draw_prior(np.random.default_rng(1), 300)
+    problem.likelihood(points[:10])
+    assert problem.likelihood.description != "JAX"
+    assert problem.likelihood(points) == pytest.approx(model.log_likelihood_batch(points), rel=1e-12)
+    assert problem.likelihood.description == "JAX"

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import batpy
+from batpy.engines.sampling.walk.kernel import Walk
 from batpy.evaluation.workers import spreading
 from batpy.evaluation.workers.pool import Workers
 from batpy.model.problem import Problem
@@ -102,7 +103,7 @@ def test_a_worker_that_lacks_the_task_asks_for_it():
     ("make", "options"),
     [
         (opaque_model, {"ess": 300}),
-        (opaque_model, {"iterations": 400, "proposal": "multivariate"}),
+        pytest.param(opaque_model, {"iterations": 400, "proposal": "multivariate"}, marks=pytest.mark.slow),
         (lambda: benchmark("unbinned"), {"ess": 200, "evaluator": "numpy"}),
     ],
     ids=["plain", "random walk", "batches"],
@@ -114,6 +115,17 @@ def test_the_draws_do_not_depend_on_the_number_of_workers(make, options, always_
     assert len(spy.sizes) > 10
     assert all(np.array_equal(alone[name], shared[name]) for name in alone.ess)
     assert alone.likelihood_calls == shared.likelihood_calls
+
+
+def test_a_random_walk_runs_its_chains_side_by_side(always_sent):
+    kernel = Walk(("gaussian",) * 2, np.full((4, 2), 6.0), 15)
+    state = np.tile([0.0, 0.0, 0.0, -2 * np.log(18)], (4, 1))
+    with Spy(2) as spy, Workers(executor=spy) as pool:
+        targets = [Problem(opaque_model(), workers=workers).target for workers in (None, pool)]
+        alone, shared = (kernel.advance(target, state, np.random.default_rng(1), 15) for target in targets)
+    assert len(spy.sizes) > 20
+    assert np.array_equal(alone.points, shared.points)
+    assert np.array_equal(alone.efficiency, shared.efficiency)
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
@@ -207,6 +219,7 @@ def test_processes_that_always_die_give_an_error():
         list(pool.map(os._exit, [1, 1]))
 
 
+@pytest.mark.slow
 def test_a_broken_executor_gives_an_error():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes, Workers(1, processes) as pool:
         assert list(pool.map(lambda x: x + 1, [1])) == [2]
@@ -214,15 +227,15 @@ def test_a_broken_executor_gives_an_error():
             list(pool.map(os._exit, [1]))
 
 
+@pytest.mark.slow
 def test_dask_gets_the_task_once(client, tmp_path):
     with Workers(executor=client.get_executor()) as pool:
         assert pool.count == 2
         assert_sent_once(pool, tmp_path / "log")
 
 
-def test_dask_gives_the_same_draws(client, tmp_path):
+def test_dask_gives_the_same_draws(client, tmp_path, always_sent):
     def noting(params):
-        time.sleep(5e-5)
         (tmp_path / str(os.getpid())).touch()
         return opaque(params)
 

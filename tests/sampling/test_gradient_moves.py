@@ -114,6 +114,7 @@ def test_without_gradients_the_summary_says_what_would_be_faster():
     assert "log_likelihood_gradient would be faster" in posterior.summary().replace("\n", " ")
 
 
+@pytest.mark.slow
 def test_a_gradient_that_is_wrong_near_the_peak_cannot_bias_the_draws():
     model = Formula(lambda p: -0.5 * np.sum(p**2), a=(-99, 99), b=(-99, 99))
     model.log_likelihood_gradient_batch = lambda points: -points + 0.5 * (np.abs(points) < 2)

@@ -21,6 +21,8 @@ class Lost(Exception):
 class AnyExecutor:
     """A `concurrent.futures` executor. It cannot address a worker, so a worker that lacks the task asks for it."""
 
+    latency = 1e-3  # rough seconds for an errand that does nothing
+
     def __init__(self, executor: Any, count: int | None) -> None:
         self._executor = executor
         stated = getattr(executor, "num_workers", None) or getattr(executor, "_max_workers", None)
@@ -79,6 +81,8 @@ class OwnProcesses(AnyExecutor):
 
 class DaskCluster(AnyExecutor):
     """A Dask client. The task is scattered once, and the workers fetch it from each other."""
+
+    latency = 1e-2
 
     def __init__(self, client: Any, count: int | None) -> None:
         self._client, self._stated = client, count

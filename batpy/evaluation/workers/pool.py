@@ -59,6 +59,11 @@ class Workers:
         """The number of items that can be worked on at once."""
         return self._backend.count if self.remote else 1
 
+    @property
+    def latency(self) -> float:
+        """Rough seconds that a `map` takes beyond its work."""
+        return self._backend.latency if self.remote else 0.0
+
     def map(self, task: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         """`task(item)` for each item, in order.
 

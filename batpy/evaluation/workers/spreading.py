@@ -15,7 +15,7 @@ from batpy.evaluation.workers.pool import Workers
 
 Run = Callable[[str, Array], Array]  # the name of a method and columns[parameter, point] -> [..., point]
 
-_WORTH_SENDING = 3e-3  # seconds in one call
+_WORTH_SENDING = 3.0  # times the workers' latency
 _ERRAND_SECONDS = 0.05
 _MOST_ERRANDS_PER_WORKER = 8
 _WATCHED_SECONDS = 0.2
@@ -42,7 +42,7 @@ class Spreader:
             yield from self(method, columns[:, :1], None)
             columns, count = columns[:, 1:], count - 1
         seconds = count * self._seconds_per_point.get(method, 0.0)
-        send = self._workers.remote and seconds > _WORTH_SENDING and count > (together or 1)
+        send = self._workers.remote and count > (together or 1) and seconds > _WORTH_SENDING * self._workers.latency
         errands = self._errands(seconds) if send else math.ceil(seconds / _WATCHED_SECONDS)
         pieces = min(max(errands, 1), count) if together is None else math.ceil(count / together)
         items = [(method, columns[:, count * k // pieces : count * (k + 1) // pieces]) for k in range(pieces)]

@@ -125,7 +125,9 @@ class WarmUp:
             self.duration *= 0.3 + window.acceptance
         elif slow and whole > 2.3 * half:
             self.duration = min(1.6 * self.duration, _MOST_LEAPFROGS * self.steps[0])
-        elif (whole > 0.85 or whole < 1.6 * half) and self.duration > _QUARTER_TURN:
+        elif whole > 0.9:  # past a quarter turn the distances from the centre are correlated again
+            self.duration = self.count * self.steps[0] / 1.3
+        elif whole < 1.6 * half and self.duration > _QUARTER_TURN:
             self.duration = max(self.duration / 1.4, _QUARTER_TURN)
 
     def retune(self, window: Window, dense: bool, rechart: bool) -> None:
