@@ -21,7 +21,9 @@ _BROAD_SHARE = 0.01
 _EVEN_SHARE = 0.04  # spread evenly over the components, so that a light one is still tried
 _HUNTED_SHARE = 0.08
 _BEST_TIME, _GOOD_TIME, _GOOD_BENT_TIME = 1.25, 1.55, 5.0
-_MOST_ROUNDS, _MOST_BENDS, _MOST_HUNTS = 30, 10, 4
+_MOST_ROUNDS, _MOST_BENDS, _MOST_HUNTS = 30, 10, 7
+_NEGLIGIBLE_GAP, _BEARABLE_GAP = 3e-4, 2e-3
+_RULED_OUT = 1e3
 _MOST_COMPONENTS, _MOST_NEW_COMPONENTS = 64, 12
 
 
@@ -75,21 +77,28 @@ class Learner:
         return best
 
     def learn(self, best: Trial) -> Trial:
-        """Grow and refit the mixture while that pays or it misses something, and return the best trial."""
-        latest, idle, hunts = best, 0, _MOST_HUNTS
+        """Grow and refit the mixture while that pays or it misses something, and return the best trial.
+
+        A mixture whose gaps never come to an end, as in the neck of a funnel, gets a time that rules it out.
+        """
+        latest, idle, gaps = best, 0, list[float]()  # the share of the posterior that each hunt turned up
         for _ in range(_MOST_ROUNDS):
             count = self._next_count(latest, len(self.mixture))
             fitting = 2e-3 + 40 * self._training_size(2 * len(self.mixture)) * self.mixture.cost
-            missed = self.add_peaks(surprising_draws(self.mixture, latest), latest.log_evidence)
-            if hunts and self._hunt(best):
-                missed, hunts = True, hunts - 1
+            surprised = self.add_peaks(surprising_draws(self.mixture, latest), latest.log_evidence)
+            hunted = not (gaps and gaps[-1] < _NEGLIGIBLE_GAP) and self._hunt(best)
+            if hunted and len(gaps) >= _MOST_HUNTS:
+                return best if gaps[-1] < _BEARABLE_GAP else best._replace(time=max(best.time, _RULED_OUT))
             bent_well = isinstance(best.proposal, Bent) and best.time < _GOOD_BENT_TIME
-            if idle >= 4 or not (missed or (not bent_well and self._pays(best, count, fitting, idle))):
+            if not (hunted or surprised or (idle < 4 and not bent_well and self._pays(best, count, fitting, idle))):
                 break
             self._spread_if_thin(latest)
             self.refit(grow=len(self.trials) > 1 or self.space.size < 4)
             latest = self.attempt(count)
-            best, improved = (latest, True) if missed and math.isfinite(latest.time) else self._better(best, latest)
+            tried = math.isfinite(latest.time)
+            if hunted:
+                gaps.append(latest.share_missed_by(best.proposal) if tried else 1.0)
+            best, improved = (latest, True) if (hunted or surprised) and tried else self._better(best, latest)
             idle = 0 if improved else idle + 1
         return best
 

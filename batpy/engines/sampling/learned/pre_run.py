@@ -54,7 +54,7 @@ def refine(learner: Learner, trial: Trial, found: Survey) -> tuple[Trial, Rounds
         trial = learner.bend(trial, found.basins.roots[0])
     doubtful = trial.time > _DOUBTFUL_TIME * max(1.0, target.size / 4) or not trial.covers(found.strays)
     if (doubtful or not found.smooth) and target.size <= _LARGEST_TEMPERED_SIZE:
-        rounds = rounds + _add_tempering(learner, found)
+        rounds = rounds + _add_tempering(learner, found, trial.log_evidence)
         if isinstance(trial.proposal, Mixture) or not trial.covers(learner.pool.draw(rng, 1000)):
             trial = learner.attempt(2 * learner.first_count())
         if not (found.smooth and 1 < np.sum(found.basins.weights > 0.01) <= _FEW_PEAKS):
@@ -62,7 +62,7 @@ def refine(learner: Learner, trial: Trial, found: Survey) -> tuple[Trial, Rounds
     return learner.learn(trial), rounds
 
 
-def _add_tempering(learner: Learner, found: Survey) -> Rounds:
+def _add_tempering(learner: Learner, found: Survey, log_evidence: float) -> Rounds:
     """Run tempered populations, larger ones while they disagree, and fit the mixture to all their walkers too."""
     space, rng, rounds = learner.space, learner.rng, []
     walkers = int(np.clip(2e-4 / space.cost, 40 + 4 * space.size, 160 + 8 * space.size))
@@ -71,7 +71,7 @@ def _add_tempering(learner: Learner, found: Survey) -> Rounds:
         if populations is None:
             continue
         shares = 0.7 * normalised(populations.log_evidences) + 0.3 / EXPLORATIONS
-        if populations.log_evidences.max() > found.log_evidence - 10:
+        if populations.log_evidences.max() > log_evidence - 10:  # else they have lost the main peak
             learner.pool.add(populations.walkers, 0.5 * EXPLORATIONS * shares.repeat(effort * walkers))
         rounds.append((space.target.log_likelihood.calls, populations.r_values()))
         if rounds[-1][1].max() < _AGREEING_R and populations.log_evidences.std() < _AGREEING_EVIDENCES:

@@ -19,7 +19,7 @@ from batpy.stats.weights import holding_times, log_sum, normalised
 _TRIED_SHARE = 0.35
 _SHARES = (0.05, 0.15, 0.35)
 _MOST_RECHECKED = 20_000
-_UNCOVERED = math.log(300.0)
+_THIN, _UNCOVERED = math.log(50.0), math.log(300.0)  # posterior over proposal
 
 
 class Trial(NamedTuple):
@@ -44,6 +44,12 @@ class Trial(NamedTuple):
     def covers(self, points: Sample) -> bool:
         """Whether a chain that came to any of `points` would soon leave again."""
         return bool(np.max(points.log_density - self.proposal.log_density(points.y)) < self.log_evidence + _UNCOVERED)
+
+    def share_missed_by(self, proposal: Proposal) -> float:
+        """The share of the posterior, as far as these draws show it, that `proposal` all but never reaches."""
+        masses = normalised(self.log_weights)
+        sample, masses = self.sample.take(np.flatnonzero(masses > 0)), masses[masses > 0]
+        return float(masses[sample.log_density - proposal.log_density(sample.y) > self.log_evidence + _THIN].sum())
 
     def rechecked(self, other: "Trial") -> "Trial":
         """This trial, with a longer time if the other one's draws show places that its proposal covers badly."""
