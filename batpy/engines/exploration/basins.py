@@ -24,6 +24,8 @@ EXPLORATIONS = 5
 NEGLIGIBLE = 12.0  # in log mass
 _MOST_BASINS = 160
 _MOST_ROUNDS = 8
+_MOST_ARTEFACTS = 3
+_ROUNDING = 1e-14
 _THOROUGH_SECONDS = 0.5
 _LARGEST_SCREENED_SIZE = 8  # beyond, no number of points makes a difference
 _ALONG_THE_WAY = np.array([0.02, 0.1, 0.3, 0.5, 0.8])
@@ -36,8 +38,8 @@ class Survey:
 
     `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence` is their
     sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits and the explorations came to
-    agree. `strays` are the main summit, and points that stand for mass far from the Gaussians. `rounds` holds each
-    round's Gelman-Rubin R between the explorations.
+    agree. If none ended on one, `basins` is `broad`. `strays` are the main summit, and points that stand for mass far
+    from the Gaussians. `rounds` holds each round's Gelman-Rubin R between the explorations.
     """
 
     space: Space
@@ -61,10 +63,11 @@ class Summits:
         self.finders: list[set[int]] = []
         self.settled: list[bool] = []
         self.crowded = False
+        self.artefacts = 0
 
     def weighty(self) -> Array:
         masses = np.array(self.log_masses)
-        return np.flatnonzero(masses > masses.max() - NEGLIGIBLE)
+        return np.flatnonzero(masses > masses.max(initial=-np.inf) - NEGLIGIBLE)
 
     def mixture(self, indices: Array) -> Mixture:
         weights = np.maximum(normalised(np.array(self.log_masses)[indices]), 1e-300)
@@ -91,10 +94,21 @@ class Summits:
             y, height, root = fit_summit(
                 space.height, climbs.y[:, first], root_of(climbs.covariances[first]), self.widths
             )
+            if self._is_artefact(y, root):
+                self.artefacts += 1
+                if self.artefacts >= _MOST_ARTEFACTS:
+                    break
+                continue
             index = self._enter(y, height, root, bool(climbs.settled[first]))
             self.finders[index].add(int(explorations[first]))
             waiting = self._absorb(index, climbs.y, climbs.heights, waiting, explorations)
         return bool((self.weighty() >= known).any())
+
+    def _is_artefact(self, y: Array, root: Array) -> bool:
+        """Whether a summit is narrower than rounding, as when a climb has gone all the way down a funnel."""
+        column = y[:, None]
+        widths = np.abs(self.space.chart.slopes(column))[:, 0] / np.linalg.norm(np.linalg.pinv(root, 0.0), axis=0)
+        return bool(np.any(widths < _ROUNDING * np.abs(self.space.points(column)[:, 0])))
 
     def _enter(self, y: Array, height: float, root: Array, settled: bool) -> int:
         if self.y:
@@ -155,6 +169,10 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
     summits = Summits(space, space.coordinates(prior_draws).std(axis=1))
     summits.add_climbs(space.coordinates(starts), np.arange(starts.shape[1]) % EXPLORATIONS)
     rounds = [(target.log_likelihood.calls, summits.r_values())]
+    if not summits.y:
+        prior = space.coordinates(prior_draws)
+        broad = Mixture(np.ones(1), prior.mean(axis=1)[None], np.diag(prior.std(axis=1))[None])
+        return Survey(space, broad, broad, -math.inf, False, space.evaluate(space.coordinates(starts)), rounds)
     for _ in range(_MOST_ROUNDS):
         weighty = summits.weighty()
         suspects, strays = _screened(summits, rng, seconds)
@@ -166,9 +184,9 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
             space.coordinates(starts), rng.integers(EXPLORATIONS, size=(starts.shape[1],))
         )
         rounds.append((target.log_likelihood.calls, summits.r_values()))
-        if not news or summits.crowded:
+        if not news or summits.crowded or summits.artefacts:
             break
-    smooth = not (news or summits.crowded) and all(summits.settled[k] for k in summits.weighty())
+    smooth = not (news or summits.crowded or summits.artefacts) and all(summits.settled[k] for k in summits.weighty())
     return _recharted(summits, prior_draws, smooth, strays, rounds)
 
 

@@ -56,6 +56,8 @@ def missed_peaks(
     """The peaks above `starts` that the mixture falls far short of, and their share of the posterior."""
     summits = Summits(space, widths)
     summits.add_climbs(starts, np.zeros(starts.shape[1], int))
+    if not summits.y:
+        return None
     peaks = summits.mixture(summits.weighty())
     masses = np.array(summits.log_masses)[summits.weighty()] - log_evidence
     short = masses - peaks.log_volumes - mixture.log_density(peaks.means.T) > _SURPRISING_WEIGHT

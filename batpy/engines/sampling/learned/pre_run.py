@@ -13,7 +13,6 @@ from batpy.engines.exploration.basins import EXPLORATIONS, Survey, survey
 from batpy.engines.exploration.chart import Space
 from batpy.engines.exploration.mixture import Mixture, blend
 from batpy.engines.exploration.tempering import temper
-from batpy.engines.sampling.kernel import DEFAULT_CHAINS as DEFAULT_CHAINS
 from batpy.engines.sampling.kernel import Block, Start
 from batpy.engines.sampling.learned.bend import Bent
 from batpy.engines.sampling.learned.independence import Independence
