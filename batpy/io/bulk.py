@@ -26,33 +26,34 @@ def read_in_bulk(text: TextFile, line: int, longest: Sequence[int | None], decim
     """
     sizes = {position: min(2 * n + 8, _MOST_TEXT_BYTES) for position, n in enumerate(longest) if n is not None}
     data, start = _body(text, line, not sizes)
-    quoted = data.find(b'"', start) >= 0
-    frame = (
-        None
-        if quoted and text.delimiter == WHITESPACE
-        else _parsed(data, start, text.delimiter, len(longest), sizes, decimal)
-    )
+    frame = _parsed(data, start, text.delimiter, len(longest), sizes, decimal)
     if frame is None or frame.shape[1] != len(longest):
         return {}
-    numbers = {
-        position: _numbers(frame[position].to_numpy()) for position in frame if frame[position].dtype.kind in "iuf"
-    }
+    numbers = {key: _numbers(column.to_numpy()) for key, column in frame.items() if column.dtype.kind in "iuf"}
     texts = {position: _trimmed(np.asarray(frame[position], f"S{size}")) for position, size in sizes.items()}
-    # pandas keeps rows of bare delimiters, cuts long texts, is lenient with quotes, and reads remarks as text.
+    # Only a column of numbers shows that there is no row of bare delimiters. A text that fills its room may be cut.
     if not numbers or any(cells.itemsize == sizes[position] for position, cells in texts.items()):
         return {}
-    unchecked = (
-        [data[start:].replace(b"\n", b"").replace(b"\r", b"")] if len(numbers) + len(texts) < len(longest) else []
-    )
-    if any(sign in cells for cells in (*unchecked, *map(bytes, texts.values())) for sign in b'\r\n"#!'):
+    if any(_has_quotes_or_remarks(bytes(cells), b"\r\n") for cells in texts.values()):
+        return {}
+    if len(numbers) + len(texts) < len(longest) and _has_quotes_or_remarks(data[start:]):
         return {}
     last = len(longest) - 1
-    if last not in numbers and (last not in texts or (texts[last] == b"").any()):  # it also pads short rows
-        full = data.count(text.delimiter.encode(), start) == len(frame) * last
-        if quoted or text.delimiter == WHITESPACE or not full:
-            return {}
+    may_be_padded = last not in numbers and (last not in texts or (texts[last] == b"").any())
+    if may_be_padded and not _has_delimiters(data[start:], text.delimiter, len(frame) * last):
+        return {}
     decoded = {position: _decoded(cells) for position, cells in texts.items()}
     return numbers | {position: cells for position, cells in decoded.items() if not any_number(cells)}
+
+
+def _has_quotes_or_remarks(cells: bytes, other_signs: bytes = b"") -> bool:
+    """pandas is lenient with stray quotes, and reads a remark as text."""
+    return any(sign in cells for sign in b'"#!' + other_signs)
+
+
+def _has_delimiters(body: bytes, delimiter: str, count: int) -> bool:
+    """Whether there surely are `count` of them. pandas pads a short row with empty cells."""
+    return delimiter != WHITESPACE and b'"' not in body and body.count(delimiter.encode()) == count
 
 
 def _body(text: TextFile, line: int, only_numbers: bool) -> tuple[bytes, int]:
@@ -70,6 +71,9 @@ def _body(text: TextFile, line: int, only_numbers: bool) -> tuple[bytes, int]:
 def _parsed(data: bytes, start: int, delimiter: str, columns: int, sizes: dict[int, int], decimal: str) -> Any:
     import pandas
 
+    quoted = data.find(b'"', start) >= 0
+    if quoted and delimiter == WHITESPACE:
+        return None
     exact = tuple(map(int, pandas.__version__.split(".")[:2])) >= (3, 1)  # earlier ones round unless told not to
     stream = io.BytesIO(data)
     stream.seek(start)
@@ -83,7 +87,7 @@ def _parsed(data: bytes, start: int, delimiter: str, columns: int, sizes: dict[i
                 decimal=decimal,
                 keep_default_na=False,
                 na_values={position: ["nan", "NaN", "-nan"] for position in range(columns) if position not in sizes},
-                skipinitialspace=delimiter != "\t" and b'"' in data and b' "' in data,  # which is slow
+                skipinitialspace=quoted and delimiter != "\t" and b' "' in data,  # which is slow
                 **({} if exact else {"float_precision": "round_trip"}),
             )
     except (ValueError, OverflowError):

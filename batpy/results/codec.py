@@ -54,7 +54,7 @@ def check_format(source: object, number: int) -> None:
     if number > FORMAT:
         raise NewerFile(
             f"{source} is in format {number}, from a newer batpy, but batpy {version()} reads only up to format "
-            f"{FORMAT}. Upgrade it: pip install -U batpy-bayes"
+            f"{FORMAT}. Upgrade batpy to read it."
         )
 
 
@@ -181,7 +181,7 @@ class _Decoder:
         if name not in STORED_TYPES:
             raise NewerFile(
                 f"The file holds a {name!r:.60} from batpy {self._written_by!s:.20}, which batpy {version()} does not "
-                "know. Upgrade it: pip install -U batpy-bayes"
+                "know. Upgrade batpy to read it."
             )
         return _class_at(STORED_TYPES[name])
 

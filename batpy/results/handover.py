@@ -13,8 +13,8 @@ _DIMENSIONS = ("chain", "draw")
 def to_arviz(posterior: Posterior) -> Any:
     """The result of `Posterior.to_arviz`."""
     with warnings.catch_warnings(action="ignore", category=FutureWarning):  # 0.23 announces 1.0 when imported
-        arviz = import_optional("arviz", "pip install 'batpy-bayes[arviz]'")
-    xarray = import_optional("xarray", "pip install 'batpy-bayes[arviz]'")
+        arviz = import_optional("arviz", "pip install arviz")
+    xarray = import_optional("xarray", "pip install arviz")
     originals = [variable.name for variable in posterior.sampled]
     # A slash would make a path in a DataTree and in NetCDF.
     names = unique_names(originals, lambda name: name.replace("/", "_over_"), _DIMENSIONS)

@@ -82,6 +82,12 @@ def test_1000_steps_and_1000_more_are_2000_at_once(path, options):
     assert os.listdir(path.parent) == ["run.h5"]
 
 
+def test_the_pre_run_does_not_plan_by_the_length():
+    model = Formula(lambda p: -0.5 * (p[0] ** 2 + 10 * (p[1] - p[0] ** 2) ** 2), a=(-10, 10), b=(-10, 30))
+    short, long = (model.sample(seed=1, iterations=iterations) for iterations in (1000, 20_000))
+    assert_same(short.run.pre_run, long.run.pre_run)
+
+
 @pytest.mark.parametrize("options", [{"ess": 30_000}, {"iterations": 30_000, "keep_draws": False}])
 def test_ctrl_c_loses_nothing(path, options):
     whole = line_model().sample(seed=1, **options)
@@ -90,7 +96,7 @@ def test_ctrl_c_loses_nothing(path, options):
     interrupted(path, **options)
     resumed = line_model().sample(checkpoint=path, **options)
     assert_same(resumed.kept, whole.kept)
-    assert resumed.likelihood_calls == whole.likelihood_calls
+    assert resumed.likelihood_calls == whole.likelihood_calls and resumed.run.evaluation == whole.run.evaluation
 
 
 class Opaque:

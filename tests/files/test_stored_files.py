@@ -66,9 +66,9 @@ def test_any_plain_value_comes_back(tmp_path_factory, value):
 
 
 def test_a_newer_format_or_type_asks_for_an_upgrade(path):
-    with pytest.raises(batpy.DataError, match=r"format 2, from a newer batpy.*pip install"):
+    with pytest.raises(batpy.DataError, match=r"format 2, from a newer batpy.*Upgrade"):
         rewritten(path, lambda document: None, version=2)
-    with pytest.raises(batpy.DataError, match=r"'Hologram'.*pip install"):
+    with pytest.raises(batpy.DataError, match=r"'Hologram'.*Upgrade"):
         rewritten(path, lambda document: document["result"].update(type="Hologram"))
 
 
