@@ -1,0 +1,168 @@
+"""Simulation-based calibration of every path: python -m benchmarks.calibration [CASE ...] [--toys N]
+
+Each toy draws the truth from the prior and data from the truth, samples the posterior, and notes the share of the draws
+below the truth. If all is right these ranks are uniform (Talts, Betancourt, Simpson, Vehtari and Gelman 2018). The
+log likelihood is ranked too, which shows wrong correlations and a posterior that ignores the data.
+"""
+
+import argparse
+import functools
+import sys
+
+import numpy as np
+from scipy import stats
+
+import batpy
+from benchmarks import fitter_calibration
+
+SMALLEST_P = 1e-3  # of a case, after allowing for the number of its variables
+_X = np.linspace(0.5, 9.5, 10)
+
+
+class Spectrum(batpy.BCModel):
+    """A weak peak on a background, with a prior of each kind. The posterior is skewed and often has several peaks."""
+
+    def __init__(self):
+        super().__init__("spectrum")
+        self.data = np.zeros(len(_X))
+        self.add_parameter("signal", 0, np.inf, prior=stats.gamma(2, scale=3))
+        self.add_parameter("mass", 2, 8)
+        self.add_parameter("background", 1, 10, prior=batpy.priors.LogUniform())
+
+    def expected(self, params):
+        return params[0] * np.exp(-0.5 * (_X - params[1]) ** 2) + params[2]
+
+    def log_likelihood(self, params):
+        expected = self.expected(params)
+        return np.sum(self.data * np.log(expected) - expected)
+
+    def simulate(self, params, rng):
+        return rng.poisson(self.expected(params)).astype(float)
+
+
+def templates():
+    shapes = {"signal": 1e3 * np.exp(-0.5 * (_X - 5) ** 2), "background": 1e3 * np.exp(-_X / 5)}
+    ranges = {"signal": (0, 60), "background": (50, 200)}
+    fitter = batpy.BCTemplateFitter(np.ones(len(_X)), shapes, ranges, template_statistics=False)
+    fitter.add_shape_systematic("tilt", "background", up=shapes["background"] * np.linspace(0.9, 1.1, len(_X)))
+    return fitter
+
+
+def from_model(build, rng, **options):
+    model = build()
+    parameters = [variable for variable in model.variables if not variable.observable]
+    truth = np.array([model.prior_of(v.name).draw(rng, 1)[0] if v.free else v.fixed for v in parameters])
+    toy = model.with_data(model.simulate(truth, rng))
+    posterior = toy.sample(seed=rng, ess=400, progress=False, **options)
+    ranks = [np.mean(posterior[v.name] < value) for v, value in zip(parameters, truth, strict=True) if v.free]
+    return [*ranks, np.mean(posterior.log_likelihood < toy.log_likelihood(truth))]
+
+
+def _measure(model, name, truth, rng, error):
+    """A measurement with a triangular error, whose density for the true value is that error's mirror image."""
+    value = truth + rng.triangular(-error, 0, 2 * error)
+    model.add_measurement(name, batpy.priors.Triangular(value - 2 * error, value, value + error))
+
+
+def balance(model, rng):
+    truth = {"a": 10.0, "b": 6.0, "c": 4.0, "d": 7.0, "e": 3.0}
+    for name in "abcd":
+        _measure(model, name, truth[name], rng, 1.0)
+    model.add_unobserved("e")
+    model.add_constraint("a = b + c")
+    model.add_constraint("a = d + e")
+    return truth
+
+
+def transfer(model, rng):
+    share, feed = stats.beta(4, 2), stats.lognorm(0.3, scale=10)
+    truth = {"share": share.rvs(random_state=rng), "feed": feed.rvs(random_state=rng)}
+    truth["product"] = truth["share"] * truth["feed"]
+    model.add_measurement("share", share)
+    model.add_measurement("feed", feed)
+    _measure(model, "product", truth["product"], rng, 1.0)
+    model.add_constraint("product = share * feed")
+    return truth
+
+
+def ordered(model, rng):
+    truth = dict(zip("ab", np.sort(rng.normal(size=2)), strict=True))
+    truth["total"] = truth["a"] + 2 * truth["b"]
+    for name in "ab":
+        model.add_measurement(name, stats.norm())
+    _measure(model, "total", truth["total"], rng, 1.0)
+    model.add_constraint("a <= b")
+    model.add_constraint("total = a + 2 * b")
+    return truth
+
+
+def from_constraints(build, rng, **options):
+    model = batpy.BCReconciliation()
+    truth = build(model, rng)
+    posterior = model.sample(seed=rng, ess=400, progress=False, **options)
+    return [np.mean(posterior[name] < value) for name, value in truth.items()]
+
+
+def _scaling(rng, value):
+    return value * np.exp(0.7 * rng.normal())
+
+
+_OWN = {"signal": batpy.Proposal(_scaling, lambda proposed, current: -np.log(proposed))}
+_SHORT = {"pre_run": batpy.PreRunSettings(window=400), "evaluator": "plain"}
+_SAMPLERS = {
+    "auto": {},
+    "hamiltonian": {"proposal": "hamiltonian"},
+    **{name: {"proposal": name, **_SHORT} for name in ("breit-wigner", "gaussian", "flat", "multivariate")},
+    "own-proposal": {"proposal": _OWN, **_SHORT},
+    **{f"evaluator-{name}": {"evaluator": name} for name in ("plain", "numpy", "numba", "jax")},
+}
+_FITTERS = (
+    "graph",
+    "graph-covariance",
+    "histogram-peak",
+    "efficiency-5-trials",
+    "unbinned-10-events",
+    "unbinned-extended",
+)
+CASES = {
+    **{name: functools.partial(from_model, Spectrum, **options) for name, options in _SAMPLERS.items()},
+    **{name: functools.partial(from_model, fitter_calibration.CASES[name]) for name in _FITTERS},
+    "templates": functools.partial(from_model, templates),
+    **{build.__name__: functools.partial(from_constraints, build) for build in (balance, transfer, ordered)},
+    "balance-prior": functools.partial(from_constraints, balance, proposal="prior"),
+    "transfer-prior": functools.partial(from_constraints, transfer, proposal="prior"),
+}
+
+
+def calibrate(case, toys, seed=1):
+    """The p-value of uniform ranks, the coverage of central 90% intervals, and the number of refused runs."""
+    rng, ranks = np.random.default_rng(seed), []
+    for _ in range(toys):
+        try:
+            ranks.append(CASES[case](rng))
+        except batpy.ConvergenceError:
+            continue
+    columns = np.array(ranks).T
+    # Folded ranks show a wrong width, which the plain test is slow to see.
+    tests = [
+        stats.kstest(values, "uniform").pvalue for column in columns for values in (column, np.abs(2 * column - 1))
+    ]
+    return min(1.0, len(tests) * min(tests)), np.mean(np.abs(columns - 0.5) < 0.45), toys - len(ranks)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("--toys", type=int, default=200)
+    options = parser.parse_args()
+    print(f"{'case':22}{'p':>8}{'90% covers':>12}{'refused':>9}")
+    failed = []
+    for case in options.cases:
+        p_value, coverage, refused = calibrate(case, options.toys)
+        print(f"{case:22}{p_value:8.3f}{coverage:12.1%}{refused:9}", flush=True)
+        failed += [case] if p_value < SMALLEST_P else []
+    sys.exit(f"Not calibrated: {', '.join(failed)}" if failed else 0)
+
+
+if __name__ == "__main__":
+    main()
