@@ -1,7 +1,7 @@
 """One data set and four models, as in Kollar's talk on BAT (School of Statistics, 2010).
 
-The data are a narrow peak on a parabola. Without the parabola's curvature, the peak can also serve to bend the
-background, so such a model has two solutions, and its smallest band splits.
+The data are a narrow peak on a parabola. A model's peak can sit on the two high points, or be broad and bend the
+background, so the fit has two solutions and its smallest band splits.
 """
 
 import numpy as np
@@ -10,8 +10,8 @@ from matplotlib import pyplot
 import batpy
 from batpy.shapes import gaussian
 
-x, error = np.linspace(0.5, 19.5, 28), 2.0
-y = 0.5 * x + 0.02 * x**2 + gaussian(x, 12, 5, 0.6) + np.random.default_rng(1).normal(0, error, len(x))
+x, error = np.linspace(0.5, 19.5, 20), 2.0
+y = 0.5 * x + 0.02 * x**2 + gaussian(x, 15, 5, 0.5) + np.random.RandomState(3).normal(0, error, len(x))
 
 ranges = {"p0": (0, 10), "p1": (0, 2), "p2": (0, 0.5), "area": (0, 200), "mean": (2, 18), "sigma": (0.2, 4)}
 models = {

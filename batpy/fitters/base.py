@@ -21,8 +21,8 @@ class Fitter(BCModel, ABC):
 
     def fit(self, *, seed: Any = None, **options: Any) -> Fit:
         """Sample the posterior, polish its mode and test the fit there. `options` are those of `sample`."""
-        seed = choose_seed(seed)
         posterior = self.sample(seed=seed, **options)
+        seed = choose_seed(posterior.seed)  # the one that sample chose, or found in its checkpoint
         mode = self.find_mode(seed=seed, start=posterior)
         # The result draws its curves later, and must not follow what is done to this model in between.
         return copy.copy(self)._result(posterior, mode, self._goodness_of_fit(mode, mode.values.array, seed))

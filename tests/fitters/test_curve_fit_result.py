@@ -77,6 +77,11 @@ def test_the_same_seed_gives_the_same_fit():
     assert first.p_value.value == second.p_value.value == fitter.p_value(mode=first.mode, seed=3).value
 
 
+def test_a_fit_without_a_seed_resumes_from_its_checkpoint(tmp_path):
+    first, second = (FITTERS["graph"]().fit(ess=500, checkpoint=tmp_path / "run.h5") for _ in range(2))
+    assert np.array_equal(first.posterior["p1"], second.posterior["p1"])
+
+
 def test_the_smallest_band_splits_between_two_solutions():
     fit = batpy.BCGraphFitter("a^2 + a * x", ([0.0], [4.0], 0.2), {"a": (-5, 5)}).fit(seed=1, ess=2000)
     at_zero, at_one = fit.band([0, 1], levels=0.9, kind="smallest").intervals(0.9)

@@ -124,7 +124,8 @@ def _set_heights(ax: Axes, points: Graph, expected: Array, log: bool) -> None:
             ax.set_ylim(0.3 * shown.min(), min(2 * high, 10 * shown.max()))
     else:
         room = 0.6 * np.ptp(heights)
-        ax.set_ylim(max(low, heights.min() - room), min(high, heights.max() + room))
+        bottom = heights.min() - room if heights.min() < 0 else max(heights.min() - room, -0.04 * heights.max())
+        ax.set_ylim(max(low, bottom), min(high, heights.max() + room))
 
 
 def _draw_residuals(ax: Axes, x: Array, residuals: Array) -> None:

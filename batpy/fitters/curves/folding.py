@@ -44,7 +44,7 @@ class Folding:
             distance * function(np.array([[[edge + side * distance * self._cell] for edge, side in ends]]), columns)
             for distance in (1e6, 1e12)
         )
-        return ((far > 0) & (far >= 0.9 * near)).any(axis=0)
+        return np.logical_or.reduce((far > 0) & (far >= 0.9 * near))
 
     def _unfold(self, t: Array) -> tuple[Array, Array]:
         """x and dx/dt."""
