@@ -32,7 +32,9 @@ def split_normal(x: Any, mode: Any, down: Any, up: Any) -> Any:
 
 def poisson(count: Any, mean: Any) -> Any:
     """Poisson probability of `count`, which need not be whole. A mean of 0 allows only a count of 0."""
-    return special.xlogy(count, mean) - mean - special.gammaln(count + 1.0) + _nan_if_negative(mean)
+    # An infinite mean, as from an overflow, then gives -inf and not inf - inf.
+    bounded = np.minimum(mean, 1e300)
+    return special.xlogy(count, bounded) - mean - special.gammaln(count + 1.0) + _nan_if_negative(mean)
 
 
 def binomial(passed: Any, total: Any, efficiency: Any) -> Any:

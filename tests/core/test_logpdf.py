@@ -35,6 +35,10 @@ def test_a_poisson_mean_of_zero_allows_only_no_events():
     assert logpdf.poisson(1, 0.0) == -np.inf
 
 
+def test_an_infinite_poisson_mean_allows_nothing():
+    assert logpdf.poisson(np.array([0, 3]), np.inf).tolist() == [-np.inf, -np.inf]
+
+
 def test_the_split_normal_is_continuous_and_normalised():
     assert integrate.quad(lambda x: np.exp(logpdf.split_normal(x, 1, 0.5, 2)), -9, 30, points=[1])[0] == pytest.approx(
         1
