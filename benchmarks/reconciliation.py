@@ -46,9 +46,8 @@ def electron_fits() -> None:
             for level, sigmas in ((0.6827, 1.0), (0.9, 1.6449)):
                 low, high = fits.central_interval(name, level)
                 gaussian = np.abs(fits.gaussian_values[name] - truth) < sigmas * fits.gaussian_errors[name]
-                print(
-                    f"  {name}: {level:.0%} intervals cover {np.mean((low < truth) & (truth < high)):.3f}, Gaussian {gaussian.mean():.3f}"
-                )
+                covered = np.mean((low < truth) & (truth < high))
+                print(f"  {name}: {level:.0%} intervals cover {covered:.3f}, Gaussian {gaussian.mean():.3f}")
             scale = np.abs(truth) if name.endswith("qop") else 1.0
             mean, median, gaussian = (
                 np.abs(each[name] - truth) / scale for each in (fits.mean, fits.median, fits.gaussian_values)

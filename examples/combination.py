@@ -1,15 +1,14 @@
-"""Three measurements of one small cross section, after Fruehwirth and Cencic (2015)."""
-
-from scipy import stats
+"""Four invented measurements of one mass. Two share a systematic error, and one is far from the rest."""
 
 import batpy
 
-measurements = {"x1": stats.expon(scale=1.1), "x2": stats.gamma(2, scale=0.5), "x3": stats.halfnorm(scale=1.2)}
+values = {"A": 172.4, "B": 172.9, "C": 172.1, "D": 176.5}
+errors = {"A": 0.5, "B": 0.6, "C": (0.5, 0.9), "D": 0.8}
+correlation = [[1, 0.4, 0, 0], [0.4, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
 
-result = batpy.combine(measurements, seed=1)
-print(result.summary())
-result.plot_comparison("x1", "x2", "x3").savefig("combination.png")
+plain = batpy.combine(values, errors, correlation=correlation, name="mass", seed=1)
+print(repr(plain.marginal("mass")), plain.gross_errors, sep="\n")
 
-correlated = batpy.combine(measurements, correlation=0.25, seed=1)
-for title, each in (("independent", result), ("correlated", correlated)):
-    print(f"95% upper limit, {title}: {each.marginal('combined').upper_limit(0.95):.2f}")
+robust = batpy.combine(values, errors, correlation=correlation, name="mass", robust=True, seed=1)
+print(repr(robust.marginal("mass")), f"D is an outlier with probability {robust.outlier_probability['D']:.2f}")
+robust.plot_comparison("A", "D").savefig("combination.png")

@@ -71,7 +71,7 @@ def _errors(errors: Any, names: list[str]) -> list[Any]:
         return [errors.get(name) for name in names]
     if not np.iterable(errors):
         return [errors] * len(names)
-    if isinstance(errors, Mapping) or len(errors) != len(names):
+    if isinstance(errors, Mapping) or len(list(errors)) != len(names):
         raise ModelError(f"errors needs one entry for each of {names}, but got {errors!r}.")
     return list(errors)
 

@@ -50,9 +50,9 @@ class BCReconciliation(Statement):
     integrate = integrate  # type: ignore[assignment]
     fit_events = fit_events
     # These verbs vary the parameters independently, which the constraints forbid.
-    marginalise_on_grid = profile = slice = reweight = p_value = predictive_p_value = _refused  # type: ignore[assignment]
+    marginalise_on_grid = profile = slice = reweight = p_value = predictive_p_value = _refused
 
-    def sample_prior(self, **options: Any) -> Posterior:  # type: ignore[override]
+    def sample_prior(self, **options: Any) -> Posterior:
         """Draw from the measurements and priors without the constraints. It takes the options of `sample`."""
         twin = copy.copy(self)
         twin._constraints = ()

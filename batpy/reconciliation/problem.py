@@ -134,4 +134,4 @@ class ConstrainedProblem(Problem):
         run = posterior.run
         if run.position is not None and not isinstance(run.position.kernel, Lifted):
             run = dataclasses.replace(run, likelihood_calls=None, evaluator=None)
-        return reconciled(dataclasses.replace(posterior, run=run), self.analysis)
+        return reconciled(dataclasses.replace(posterior, run=run), self.analysis, self.layout.names)

@@ -11,7 +11,6 @@ from batpy.core.errors import BatpyError, DataError, ModelError
 from batpy.core.graph import Graph
 from batpy.core.priors import Density, Histogram, Prior, SplitNormal, Table, as_prior
 from batpy.core.priors.gaussian_mixture import GaussianMixture, Normal
-from batpy.reconciliation.families import simplified
 
 
 def single_reading(name: Any, given: Any, error: Any) -> Prior | float:
@@ -55,8 +54,7 @@ def _density(given: Any) -> Prior:
         return Table(*given) if np.shape(given[0]) == np.shape(given[1]) else Histogram(given)
     if hasattr(given, "axes"):
         return Histogram(given)
-    prior = as_prior(given)
-    return simplified(prior) if isinstance(prior, Density) else prior
+    return as_prior(given)
 
 
 def joint_reading(names: Sequence[str], given: Any, errors: Any, covariance: Any) -> GaussianMixture:

@@ -13,6 +13,7 @@ from batpy.core.arrays import Array
 from batpy.core.errors import ModelError, check_choice, suggests_options
 from batpy.core.priors import Density, as_prior
 from batpy.core.priors.gaussian_mixture import GaussianMixture
+from batpy.core.variables import Variable
 from batpy.model.base import BCModel
 from batpy.reconciliation import constraints
 from batpy.reconciliation.constraints import Constraint, Formula
@@ -118,10 +119,13 @@ class Statement(BCModel):
 
         It gets no value if its range is infinite, it has no prior, and the constraints do not determine it.
         """
+        self.add_parameter(name, lower, upper, prior, label=label, unit=unit)
+
+    def _store(self, variable: Variable, prior: Any) -> None:
+        if any(variable.name in names for names, _ in (*self._sums, *self._splits)):
+            raise ModelError(f"{variable.name!r} belongs to a joint mixture or a split, so it has no prior of its own.")
         density = as_prior(prior)
-        self.add_parameter(
-            name, lower, upper, simplified(density) if isinstance(density, Density) else density, label=label, unit=unit
-        )
+        super()._store(variable, simplified(density) if isinstance(density, Density) else density)
 
     @suggests_options
     def add_constant(self, name: str, value: float, *, label: str = "", unit: str = "") -> None:

@@ -22,6 +22,8 @@ class BCVertexFit(BCKinematicFit):
     vertex, so the constraints of `BCKinematicFit` apply to them.
     """
 
+    field: float
+
     @suggests_options
     def __init__(self, name: str | None = None, *, field: float = 0.0, beam_spot: Any = None) -> None:
         super().__init__(name)

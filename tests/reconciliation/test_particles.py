@@ -131,7 +131,7 @@ def test_weights_remove_the_error_of_the_linearisation():
 
 def test_failed_events_stop_nothing(tmp_path):
     model = batpy.BCReconciliation()
-    model.add_measurement("a", 1.0, 0.1)
+    model.add_measurement("a", stats.uniform(0.9, 0.2))
     model.add_measurement("b", stats.uniform(0, 2))
     model.add_constraint("a = b")
     events = {"a": ([1.0, np.nan, 1.2, 0.5, 2.5], [0.1, 0.1, -0.1, 0.1, 0.1])}

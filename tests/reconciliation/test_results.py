@@ -39,6 +39,12 @@ def test_a_run_does_not_go_on_with_other_constraints():
         batpy.extend(model_of({"x": (1, 1), "y": (2, 1)}, ["x = 2*y"]), first, iterations=10)
 
 
+def test_parameters_keep_their_places_beside_unobservable_ones():
+    result = build("unobservable").sample(seed=1, ess=500).with_observable("last", lambda params: params[5])
+    assert np.array_equal(result["last"], result["f6"]) and "last" in result.summary()
+    assert np.isnan(result.points(1)[0]).tolist() == [False, True, True, True, True, False]
+
+
 def test_root_file_and_runs_without_draws(tmp_path):
     result = build("talk_exact").sample(seed=1, keep_draws=False)
     result.save(tmp_path / "run.root")

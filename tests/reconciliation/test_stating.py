@@ -143,6 +143,8 @@ def test_names_that_are_no_identifiers():
         ({"x": (0, 1)}, ["x*z = 1"], ["z"], "improper.*'z'"),
         ({"x": (0.1, 0.1)}, ["x = exp(-z)"], ["z"], "improper.*'z'"),
         ({"x": (0.5, 0.1)}, ["x = sin(z)"], ["z"], "improper.*'z'"),
+        ({"x": (0.5, 1)}, ["x = u^2 + v^2"], ["u", "v"], "improper.*'u', 'v'"),
+        ({"x": (0.5, 1)}, ["x = u*v"], [("u", 0), ("v", 0)], "improper.*'u', 'v'"),
         ({"x": (0, 1), "y": (0, 1)}, ["(x - y)^2 = 0"], [], "crosses zero"),
         ({"x": (0, 1), "y": (0, 1)}, ["x^2 + y^2 = -1"], [], r"infeasible.*'x\^2 \+ y\^2 = -1'"),
         ({"x": stats.uniform(), "y": stats.uniform(), "z": stats.uniform(2, 1)}, ["z = x*y"], [], "'z', 'x', 'y'"),

@@ -14,7 +14,7 @@ from batpy.core.errors import BatpyError, ModelError, suggests_options, whole_nu
 from batpy.core.named import Named
 from batpy.core.seeding import choose_seed, stream
 from batpy.evaluation.workers.pool import Workers
-from batpy.reconciliation.events.readings import Readings, model_of_event, read_events
+from batpy.reconciliation.events.readings import Readings, model_of_event, read_events, without_supports
 from batpy.reconciliation.events.result import BAD_INPUT, FAILED, INFEASIBLE, OK, PROBABILITIES, EventFits
 from batpy.reconciliation.events.weighting import MOST_COMBINATIONS, MOST_LOST, Batch, systematic
 from batpy.reconciliation.problem import analyse_for_fit
@@ -58,16 +58,15 @@ def fit_events(
     ess, kept = whole_number("ess", ess), 0 if keep_draws == 0 else whole_number("keep_draws", keep_draws)
     if ess > _MOST_ESS or kept > ess or keep_draws is True:
         raise ModelError(f"ess can be at most {_MOST_ESS:,}, and keep_draws is a number of draws up to ess.")
-    blocks, analysis = read_events(self, events), analyse_for_fit(self)
+    blocks = read_events(self, events)
+    analysis = analyse_for_fit(without_supports(self, blocks))
     job = Job(self, analysis, choose_seed(seed), ess, kept)
     combinations = math.prod(block.weights.shape[1] for block in blocks)
     strata = combinations if combinations <= MOST_COMBINATIONS else 2 * ess
     size = max(1, _VALUES_AT_ONCE // (analysis.system.size * max(2 * ess, strata * analysis.system.size // 4)))
     firsts = range(0, max(len(blocks[0].means), 1), size)
     with Workers(workers, executor) as pool:
-        parts = list(
-            pool.map(job, ((first, [b.take(np.s_[first : first + size]) for b in blocks]) for first in firsts))
-        )
+        parts = list(pool.map(job, ((first, [b.take(slice(first, first + size)) for b in blocks]) for first in firsts)))
     return _joined(job, parts)
 
 
@@ -118,7 +117,7 @@ class Job:
                     outcome.status[event], outcome.messages[first + event] = BAD_INPUT, f"In {block.names}, {fault}."
         with np.errstate(all="ignore"):
             self._by_weights(outcome, blocks, np.flatnonzero(outcome.status == FAILED), rng)
-        for event in np.flatnonzero(outcome.status == FAILED):
+        for event in np.flatnonzero(outcome.status == FAILED).tolist():
             try:
                 self._by_chains(outcome, blocks, event, rng)
             except BatpyError as error:

@@ -9,7 +9,8 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.errors import DataError, ModelError, check_choice
-from batpy.core.priors.gaussian_mixture import GaussianMixture, faults
+from batpy.core.priors.gaussian_mixture import GaussianMixture, Normal, faults
+from batpy.reconciliation.families import moments, uncut
 from batpy.reconciliation.solving.system import listed
 from batpy.reconciliation.statement import Statement
 
@@ -25,7 +26,7 @@ class Readings:
     covariances: Array
     weights: Array
 
-    def take(self, events: Array) -> "Readings":
+    def take(self, events: Array | slice) -> "Readings":
         return Readings(self.names, self.means[events], self.covariances[events], self.weights[events])
 
     def faults(self) -> Array:
@@ -98,6 +99,15 @@ def _padded(mixtures: Sequence[GaussianMixture]) -> list[list[Array]]:
     most = max(len(each.weights) for each in mixtures)
     parts = [[getattr(each, field) for each in mixtures] for field in ("means", "covariances", "weights")]
     return [[np.pad(each, [(0, most - len(each))] + [(0, 0)] * (each.ndim - 1)) for each in part] for part in parts]
+
+
+def without_supports(model: Model, blocks: Sequence[Readings]) -> Model:
+    """A copy of the model in which the ends of the replaced densities limit nothing. Stated limits still do."""
+    twin = copy.copy(model)
+    for name in (name for block in blocks for name in block.names):
+        if np.isfinite([(own := uncut(model.prior_of(name))).lower, own.upper]).any():
+            twin.set_prior(name, Normal(*moments(own)))
+    return twin
 
 
 def model_of_event(model: Model, blocks: Sequence[Readings], event: int) -> Model:

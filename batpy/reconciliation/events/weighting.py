@@ -174,7 +174,7 @@ class Batch:
         folded = np.isnan(y[0]) & ((white**2).sum(axis=0) < 2 * split + 8)
         unfitted = np.isnan(strata.fits.chi2).reshape(shape) & (strata.log_factors > -np.inf)
         priors = sum(np.log(block.weights[events, strata.components[..., k]]) for k, block in enumerate(self._blocks))
-        lost = folded.reshape(chosen.shape).mean(axis=1) + (normalised(priors) * unfitted).sum(axis=1)
+        lost = folded.reshape(chosen.shape).mean(axis=1) + (normalised(np.asarray(priors)) * unfitted).sum(axis=1)
         return Weighted(x, np.fmax(log_weights, -np.inf), lost)
 
     def _frames(self, covariances: Array) -> Array:

@@ -74,9 +74,8 @@ class Reader:
         except ModelError as error:
             raise self._sheet.fault(row, str(error)) from None
         if not isinstance(reading, Flat | Trapezoidal | float):  # min and max were no corners, so they are limits
-            lower, upper = (
-                own if numbers[role] is None else numbers[role] for role, own in (("min", lower), ("max", upper))
-            )
+            low, high = numbers["min"], numbers["max"]
+            lower, upper = (lower if low is None else low), (upper if high is None else high)
         unit = unit or self._sheet.notes.get("value", "")
         period = re.sub(r"^(\d+)[.,]0+$", r"\1", period)
         return Entry(row, kind, name, source, target, material, period, unit, formula, reading, lower, upper)

@@ -2,9 +2,11 @@
 
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,6 +50,12 @@ def _qualified(name: str, material: str, period: str) -> str:
     return f"{name}[{scope}]" if scope else name
 
 
+def _spelling(name: str) -> str:
+    """A name without what a slip of the hand changes: case, spaces, invisible signs and a final full stop."""
+    letters = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+    return "".join(letter for letter in letters if letter.isprintable() and letter not in " _")
+
+
 def _own_name(entry: Entry) -> str:
     arrow = f"{entry.source}->{entry.target}"
     usual = {FLOW: arrow, COEFFICIENT: f"{arrow} share", FORMULA: f"({entry.formula})"}
@@ -73,7 +81,8 @@ class Network:
             self._inflows[link.target, link.material, link.period].append(link.name)
             self._outflows[link.source, link.material, link.period].append(link.name)
         self._changes = self._link_stocks()
-        self.boundary = self._add_balances(boundary)
+        self._inner = self._balanced(boundary)
+        self._add_balances()
         for entry, name in zip(entries, self.variables, strict=True):
             try:
                 if not name or (entry.kind in (COEFFICIENT, TOTAL, FORMULA) and self._first[name] is entry):
@@ -83,15 +92,16 @@ class Network:
         model._constraints += tuple(self._constraints)
 
     def layout(self) -> FlowLayout:
-        return FlowLayout(tuple(self.variables), tuple(self.readings), self.links, self.boundary)
+        ends = ((end, link.material) for link in self.links for end in (link.source, link.target))
+        boundary = dict.fromkeys(end for end, material in ends if end and (end, material) not in self._inner)
+        return FlowLayout(tuple(self.variables), tuple(self.readings), self.links, tuple(boundary))
 
     def _check_spelling(self, entries: Sequence[Entry]) -> None:
         """Two spellings of one process or material would silently cut the network."""
         for roles in (("source", "target"), ("material",), ("period",)):
             seen: dict[str, str] = {}
             for entry, name in ((entry, getattr(entry, role)) for entry in entries for role in roles):
-                if seen.setdefault("".join(name.casefold().replace("_", " ").split()), name) != name:
-                    other = seen["".join(name.casefold().replace("_", " ").split())]
+                if (other := seen.setdefault(_spelling(name), name)) != name:
                     raise self._sheet.fault(entry.row, f"{name!r} is also spelled {other!r}. Use one spelling.")
 
     def _check_scopes(self, entries: Sequence[Entry]) -> None:
@@ -163,22 +173,19 @@ class Network:
             with_flows = {link.period for link in self.links if link.material == material}
             if not any(self._inflows[process, material, p] + self._outflows[process, material, p] for p in with_flows):
                 raise self._sheet.fault(self._first[next(iter(own.values()))[0]].row, self._no_flows(process))
-            has_levels = any(kind == STOCK for kind, _ in own)
-            periods = with_flows | {period for _, period in own}
+            has_levels, periods = any(kind == STOCK for kind, _ in own), with_flows | {period for _, period in own}
             levels: list[str] = []
             for period in self._in_order(periods) if has_levels else sorted(periods):
-                before, (change, levels) = levels, ([], [])
+                key, before = (process, material, period), levels
                 if period in with_flows or before:
-                    change = changes[process, material, period] = own[CHANGE, period] or self._unknown(
-                        process, CHANGE, material, period
-                    )
+                    changes[key] = own[CHANGE, period] or self._unknown(CHANGE, *key)
                 if has_levels:
-                    levels = own[STOCK, period] or self._unknown(process, STOCK, material, period)
+                    levels = own[STOCK, period] or self._unknown(STOCK, *key)
                 if before:
-                    self._balance(before + change, levels, f"stock of {_qualified(process, material, period)}")
+                    self._balance(before + changes[key], levels, f"stock of {_qualified(*key)}")
         return changes
 
-    def _unknown(self, process: str, kind: str, material: str, period: str) -> list[str]:
+    def _unknown(self, kind: str, process: str, material: str, period: str) -> list[str]:
         name = _qualified(f"{process} {kind}", material, period)
         self._model.add_unobserved(name, 0.0 if kind == STOCK else None)
         return [name]
@@ -196,19 +203,18 @@ class Network:
         names = {name for link in self.links for name in (link.source, link.target)} - {""}
         return unknown("process with such flows", process, sorted(names))
 
-    def _add_balances(self, declared: Collection[str]) -> tuple[str, ...]:
-        """Balance each process that has a stock, or both inflows and outflows of a material."""
+    def _balanced(self, declared: Collection[str]) -> set[tuple[str, str]]:
+        """Each process with each material of which it has a stock, or both inflows and outflows."""
         ins, outs = ({key[:2] for key, names in flows.items() if names} for flows in (self._inflows, self._outflows))
         for name in set(declared) - {process for process, _ in ins | outs}:
             raise ModelError(self._no_flows(name))
-        inner = {key for key in (ins & outs) | {key[:2] for key in self._changes} if key[0] not in ("", *declared)}
+        return {key for key in (ins & outs) | {key[:2] for key in self._changes} if key[0] not in ("", *declared)}
+
+    def _add_balances(self) -> None:
         for key in dict.fromkeys([*self._inflows, *self._outflows, *self._changes]):
-            if key[:2] in inner and self._inflows[key] + self._outflows[key] + self._changes.get(key, []):
+            if key[:2] in self._inner and self._inflows[key] + self._outflows[key] + self._changes.get(key, []):
                 leaving = self._outflows[key] + self._changes.get(key, [])
                 self._balance(self._inflows[key], leaving, f"balance of {_qualified(*key)}")
-        self._inner = inner
-        ends = ((end, link.material) for link in self.links for end in (link.source, link.target))
-        return tuple(dict.fromkeys(end for end, material in ends if end and (end, material) not in inner))
 
     def _balance(self, left: Iterable[str], right: Iterable[str], text: str) -> None:
         self._constraints.append(from_terms(dict.fromkeys(left, 1.0) | dict.fromkeys(right, -1.0), text=text))
@@ -224,7 +230,8 @@ class Network:
             return
         tree = self._expression(entry)
         if name not in self._model._parameters:
-            self._model.add_observable(name, Formula(text, tree), unit="" if entry.kind == COEFFICIENT else entry.unit)
+            derived: Any = Formula(text, tree)
+            self._model.add_observable(name, derived, unit="" if entry.kind == COEFFICIENT else entry.unit)
         elif isinstance(tree, Product) and tree.divisors and not self._closes_a_split(entry, name):
             # As a product, a ratio says nothing of its denominator unless the numerator is measured too.
             residual = Sum((Product(tree.factors, ()),), (Product((Name(name), *tree.divisors), ()),))

@@ -50,7 +50,9 @@ class Sheet:
             raise DataError(f"{source} has {len(rows):,} rows, but a flow table can have at most {MOST_ROWS:,}.")
         self.source = source
         header = self._header(rows)
-        self.headings, self.notes, self._places = header.cells, {}, {}
+        self.headings = header.cells
+        self.notes: dict[str, str] = {}
+        self._places: dict[str, int] = {}
         for place, (role, note) in enumerate(map(_role, header.cells)):
             if role in self._places:
                 raise DataError(f"{source}, line {header.line} has two columns for {role!r}. Rename or remove one.")

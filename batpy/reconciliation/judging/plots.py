@@ -21,7 +21,8 @@ _MOST_WIDENING = 1.5  # of the posterior's range, to show the prior
 def plot_comparison(result: "Reconciled", names: Sequence[str], ax: Any) -> Figure:
     """One panel for each of `names`, by default for all variables that vary."""
     shown = [name for name in chosen([result], names) if names or result.marginal(name).std > 0]
-    axes, entries = panels(ax, len(shown)), {}
+    axes = panels(ax, len(shown))
+    entries: dict[str, Any] = {}
     for each, name in zip(axes, shown, strict=True):
         marginal = result.marginal(name)
         (x, density), (low, high) = marginal.density(), view_of(marginal)

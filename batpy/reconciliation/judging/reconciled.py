@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,7 @@ from batpy.reconciliation.judging.discrepancy import Discrepancy, from_draws
 from batpy.reconciliation.judging.gaussian import GaussianApproximation, approximation
 from batpy.reconciliation.judging.gross_errors import GrossErrors, find_gross_errors
 from batpy.reconciliation.solving.analysis import Analysis
-from batpy.reconciliation.solving.observability import UNOBSERVABLE
+from batpy.reconciliation.solving.observability import DERIVED, UNOBSERVABLE
 from batpy.reconciliation.solving.system import System
 from batpy.results.levels import ONE_SIGMA
 from batpy.results.posterior import Posterior
@@ -44,7 +44,8 @@ class Reconciled(Posterior):
     unobserved variable is "observable", "from prior" if only its prior bounds it, or "unobservable", and then has no
     draws. The rest are "constant" or "derived". `dropped` are the equations that follow from the others.
     `gaussian` and `gross_errors` are None if the least-squares fit does not converge. `components` holds the
-    posterior probabilities of the components of each mixture, a joint one under each of its names.
+    posterior probabilities of the components of each mixture, a joint one under each of its names. `gaps` are the
+    places of the unobservable variables among the model's parameters.
     """
 
     status: dict[str, str] = field(default_factory=dict)
@@ -54,6 +55,7 @@ class Reconciled(Posterior):
     gross_errors: GrossErrors | None = None
     components: dict[str, Array] = field(default_factory=dict)
     outlier_probability: Named = field(default_factory=_nothing)
+    gaps: tuple[int, ...] = ()
 
     def variable(self, name: str) -> Variable:
         if isinstance(name, str) and self.status.get(name) == UNOBSERVABLE:
@@ -62,6 +64,18 @@ class Reconciled(Posterior):
                 "Measure it, or give it finite limits, a prior or a share."
             )
         return super().variable(name)
+
+    def points(self, count: int | None = None) -> Array:
+        """Draws as `[draw, parameter]` in the model's order, with NaN for unobservable variables."""
+        return self._with_gaps(super().points(count))
+
+    def with_observable(self, name: str, function: Callable[[Array], Any], *limits: Any, **options: Any) -> Posterior:
+        """This result with one more observable. Its `params` are in the model's order, as in `points`."""
+        own = (lambda params: function(self._with_gaps(params))) if self.gaps and callable(function) else function
+        return super().with_observable(name, own, *limits, **options)
+
+    def _with_gaps(self, params: Array) -> Array:
+        return np.insert(params, np.array(self.gaps, int) - np.arange(len(self.gaps)), np.nan, axis=-1)
 
     @property
     def acceptance_rate(self) -> float:
@@ -78,15 +92,14 @@ class Reconciled(Posterior):
     def to_table(self) -> Table:
         """The columns of `Posterior.to_table`, with status and tests, and empty rows for unobservable variables."""
         table = super().to_table()
-        names = [name for name in self.status if name in self.names and self.variable(name).fixed is None]
         hidden = [name for name, status in self.status.items() if status == UNOBSERVABLE]
         columns = {
             key: np.append(table[key], np.full(len(hidden), "" if table[key].dtype.kind in "UO" else np.nan))
             for key in table.names
         }
-        columns["name"] = names = np.array(names + hidden, str)
-        columns["status"] = np.array([self.status[name] for name in names])
-        return Table(columns | self._tests(names.tolist()))
+        names = table["name"].tolist() + hidden
+        status = [self.status.get(name, DERIVED) for name in names]
+        return Table(columns | {"name": np.array(names), "status": np.array(status)} | self._tests(names))
 
     def _tests(self, names: list[str]) -> dict[str, Array]:
         sources = {
@@ -145,8 +158,8 @@ class Reconciled(Posterior):
         super().report(path, **options | {"sections": [*options.get("sections", ()), *[own] * bool(shown)]})
 
 
-def reconciled(posterior: Posterior, analysis: Analysis) -> Reconciled:
-    """The posterior of the analysed system, with its judgement."""
+def reconciled(posterior: Posterior, analysis: Analysis, parameters: Sequence[str]) -> Reconciled:
+    """The posterior of the analysed system with its judgement. `parameters` are all those of the model."""
     system, fit = analysis.system, analysis.classical
     x, density = posterior.kept.values[: system.size].reshape(system.size, -1), system.density
     rows = [row for row, each in enumerate(density.stated) if each.proper]
@@ -163,6 +176,7 @@ def reconciled(posterior: Posterior, analysis: Analysis) -> Reconciled:
         gaussian=fit and approximation(posterior.name, analysis, fit),
         gross_errors=fit and find_gross_errors(system, fit),
         components=components,
+        gaps=tuple(place for place, name in enumerate(parameters) if analysis.status[name] == UNOBSERVABLE),
         outlier_probability=Named(tuple(robust), np.array([components[name][-1] for name in robust])),
     )
 
@@ -172,7 +186,7 @@ def _components(system: System, x: Array) -> dict[str, Array]:
         terms = np.exp(log_terms - log_terms.max(axis=0))
         return (terms / terms.sum(axis=0)).mean(axis=1)
 
-    found = {}
+    found: dict[str, Array] = {}
     for each in system.density.sums:
         found |= dict.fromkeys(system.named(each.columns), shares(each.mixture.log_terms(x[each.columns])))
     for name, marginal, draws in zip(system.names, map(uncut, system.density.marginals), x, strict=True):

@@ -35,6 +35,7 @@ from batpy.stats.weights import independence_time, log_sum
 
 _WALKERS = 192
 _CHAINS = 96
+_MOST_EXPLORATIONS = 12
 _WANTED_ACCEPTANCE = 0.35
 _HOPELESS = 25.0  # below the best log density
 _CHART_COUNTS = (1, 2, 4, 8, 16, 32)
@@ -151,18 +152,18 @@ def pre_run(analysis: Analysis, rng: np.random.Generator, chains: int | None) ->
         kernel = Manifold(atlas, walk.root, walk.length, int(np.clip(1.5 * time, 2, _MOST_JUMPS)), 1)
         chains = chains or _CHAINS
         # The walkers of all branches take part, so that a branch which the jumps cannot weigh shows in R.
-        y, calls, rates = trace[:, np.arange(max(chains, _CHAINS)) % _WALKERS, -1], [], []
+        y, calls, rates = trace[:, np.arange(max(chains, _CHAINS)) % _WALKERS, -1], [0], []
         for steps in (12, 24, 48, 96):
             trace, jumped = kernel.run(analysis, y, rng, steps)
             y, recent = trace[..., -1], trace[..., steps // 3 :]
-            calls.append(steps + sum(calls[-1:]))
+            calls.append(calls[-1] + steps)
             rates.append(jumped.mean())
             time = recent[0].size / min(effective_size(line) for line in recent)
             if steps > 6 * time:
                 break
             kernel = dataclasses.replace(kernel, walks=min(2 * kernel.walks, 8))
     return Start(
-        kernel, y[:, :chains], chains, min(time, 6.0), course(analysis.system.size, calls, rates, "iterations")
+        kernel, y[:, :chains], chains, min(time, 6.0), course(analysis.system.size, calls[1:], rates, "iterations")
     )
 
 
@@ -173,8 +174,8 @@ def _explore(analysis: Analysis, rng: np.random.Generator) -> tuple[Walk, Array]
     at = walk.place(
         anchors[np.ix_(free, rng.permutation(max(_WALKERS, anchors.shape[1]))[:_WALKERS] % anchors.shape[1])]
     )
-    steps, trace = 12 + 6 * (len(free) - len(analysis.reduction.implicit)), []
-    for _ in range(12):
+    steps = 12 + 6 * (len(free) - len(analysis.reduction.implicit))
+    for _ in range(_MOST_EXPLORATIONS):
         before, trace = np.max(at.log_density), []
         for _ in range(steps):
             at = walk.place(walk.step(at, rng, tune=True)[0])
@@ -230,7 +231,8 @@ def _best_atlas(analysis: Analysis, trace: Array, root: Array, rng: np.random.Ge
 
 def _for_other_branches(analysis: Analysis, atlas: Atlas, trace: Array, root: Array) -> list[Atlas]:
     """Charts for the walkers that the atlas does not reach, the most probable first. Clusters can span branches."""
-    residuals, last, charts = analysis.reduction.residuals, trace[..., -1], []
+    residuals, last = analysis.reduction.residuals, trace[..., -1]
+    charts: list[Atlas] = []
     waiting = np.argsort(-log_density(analysis.system, analysis.reduction, last))
     while len(charts) < _MOST_ADDED_CHARTS:
         if not len(waiting := waiting[(atlas.log_terms(residuals, last[:, waiting]) == -np.inf).all(axis=0)]):

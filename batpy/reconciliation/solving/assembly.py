@@ -1,7 +1,7 @@
 """From a `Statement` to a `System`."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
@@ -11,7 +11,7 @@ from batpy.core.errors import ModelError, unknown
 from batpy.core.formula import Node
 from batpy.core.priors import Density, Mixture
 from batpy.core.priors.gaussian_mixture import Normal
-from batpy.reconciliation.constraints import Expression, Formula, Function
+from batpy.reconciliation.constraints import Expression, Formula
 from batpy.reconciliation.families import moments, uncut
 from batpy.reconciliation.joint import FLAT, MEASURED, WEAK, Copula, GaussianSum, Joint, Split
 from batpy.reconciliation.solving.feasibility import narrowed_scales
@@ -39,11 +39,8 @@ def assemble(model: Statement) -> Assembled:
     _check_size(model, len(names))
     places = {name: column for column, name in enumerate(names)}
     expander = _Expander(model)
-    derived = {
-        name: expander.define(name, function)
-        for name, (_, function) in model._observables.items()
-        if isinstance(function, Formula | Function)
-    }
+    functions: dict[str, Any] = {name: function for name, (_, function) in model._observables.items()}
+    derived = {name: expander.define(name, each) for name, each in functions.items() if isinstance(each, Expression)}
     forms: dict[bool, list[tuple[dict[str, float], str]]] = {True: [], False: []}
     curves: dict[bool, list[Curve]] = {True: [], False: []}
     for constraint in model._constraints:

@@ -13,6 +13,7 @@ REDUNDANT, NONREDUNDANT, OBSERVABLE, UNOBSERVABLE = "redundant", "nonredundant",
 FROM_PRIOR, CONSTANT, DERIVED = "from prior", "constant", "derived"
 
 _MOST_INEQUALITIES = 20_000
+_CLEARLY_POSITIVE = 3.0  # standard deviations
 
 
 def classify(system: System, point: Array) -> list[str]:
@@ -44,7 +45,7 @@ def _undetermined(matrix: Array, preference: Array, tolerance: float) -> tuple[A
     free[pivots[pivots >= 0]] = False
     undetermined = free.copy()
     undetermined[pivots[(pivots >= 0) & rows[:, free].any(axis=1)]] = True
-    return undetermined, rows[pivots < 0].any(axis=0)
+    return undetermined, np.count_nonzero(rows[pivots < 0], axis=0) > 0
 
 
 def without_unobservable(system: System, hidden: Array, point: Array, wanted: Linear) -> tuple[System, Linear]:
@@ -82,14 +83,31 @@ def _check_curves(system: System, hidden: Array, point: Array) -> None:
     curves = [curve for curve in system.curves if hidden[curve.columns].any()]
     rows = np.vstack([system.equations.matrix, system.slopes(curves, point[:, None])[0]])
     pivots = eliminate(rows, system.scales * hidden, DIFFERENCED).pivots[len(system.equations) :]
-    binding = [curve for curve, pivot in zip(curves, pivots, strict=True) if pivot < 0]
+    binding = [
+        curve
+        for curve, pivot in zip(curves, pivots, strict=True)
+        if pivot < 0 or not _always_solvable(system, hidden, curve)
+    ]
     binding += [wall for wall in system.walls if hidden[wall.columns].any()]
     if binding:
         names = [name for curve in binding for name in curve.names if hidden[system.names.index(name)]]
         raise ModelError(
-            f"The posterior is improper: nothing determines {listed(names)}, but they cannot be left out, as "
-            f"{listed(curve.text for curve in binding)} is not linear in them. Give them finite limits or a prior."
+            f"The posterior may be improper: nothing determines {listed(names)}, but they cannot be left out, as "
+            f"{listed(curve.text for curve in binding)} may restrict the rest. Give them finite limits or a prior."
         )
+
+
+def _always_solvable(system: System, hidden: Array, curve: Curve) -> bool:
+    """Whether a curve is a straight line in a hidden variable that is free to take either sign, or need not."""
+    means, widths = system.density.stand_ins
+    one_sign = (system.lower >= 0) | (means > _CLEARLY_POSITIVE * widths)
+    others = [column for column in curve.columns if not hidden[column]]
+    return any(
+        curve.expression.is_affine_in([system.names[column]])
+        and system.upper[column] == np.inf
+        and (system.lower[column] == -np.inf or (system.lower[column] == 0 and one_sign[others].all()))
+        for column in curve.columns[hidden[curve.columns]]
+    )
 
 
 def _projected(system: System, walls: Linear, hidden: Array) -> Linear:

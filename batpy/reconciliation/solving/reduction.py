@@ -128,7 +128,7 @@ def _explicit_steps(
                 scale = max(widths[column], abs(anchors[free[column], 0]))
                 step = Step(curve, rows, scale * basis[rows, column, None], scale)
                 if curve.expression.is_affine_in(system.named(rows)) and _never_level(step, probes):
-                    steps[column] = step
+                    steps[int(column)] = step
                     waiting.remove(index)
                     break
         if len(waiting) == count:

@@ -57,7 +57,7 @@ class Linear:
     def __add__(self, other: "Linear") -> "Linear":
         return Linear(np.vstack([self.rows, other.rows]), self.texts + other.texts)
 
-    def take(self, rows: Array) -> "Linear":
+    def take(self, rows: Any) -> "Linear":
         """Some of the functions, by index or by mask."""
         return Linear(self.rows[rows], tuple(self.texts[row] for row in np.arange(len(self))[rows]))
 
@@ -136,7 +136,7 @@ class System:
             walls=(),
         )
 
-    def named(self, columns: Array) -> list[str]:
+    def named(self, columns: Any) -> list[str]:
         """The names of some variables, by index or by mask."""
         return [self.names[column] for column in np.arange(self.size)[columns]]
 
@@ -162,7 +162,7 @@ class System:
 
     def allows(self, x: Array) -> Array:
         """Which points keep the limits, the inequalities and the implied equations."""
-        allowed = ((x >= self.lower[:, None]) & (x <= self.upper[:, None])).all(axis=0)
+        allowed: Any = ((x >= self.lower[:, None]) & (x <= self.upper[:, None])).all(axis=0)
         if len(self.inequalities):
             allowed &= (self.inequalities(x) >= 0).all(axis=0)
         for wall in self.walls:

@@ -11,7 +11,7 @@ from batpy.reconciliation.sampling.sweeps.terms import GAUSSIAN, LOGARITHMIC, PA
 
 _FLAGS = {"nsz", "arcp", "contract"}
 # Counting references to the arrays would cost more than the arithmetic, so nothing in here allocates.
-_compiled = numba.njit(cache=True, error_model="numpy", fastmath=_FLAGS, _nrt=False)
+_compiled = numba.njit(cache=True, error_model="numpy", fastmath=_FLAGS, _nrt=False)  # type: ignore[call-overload]
 _inlined = numba.njit(error_model="numpy", fastmath=_FLAGS, inline="always")
 
 _ROOT_OF_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
