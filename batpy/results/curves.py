@@ -28,7 +28,7 @@ def posterior_band(
     Args:
         posterior: The draws.
         function: `function(x, params)`, with `params` as `log_likelihood` gets them, or `function(x, a, b)` with
-            the names of parameters. It may be written for an array of x or for one number.
+            the names of parameters, or `function(x, *params)`. It may be written for an array of x or for one number.
         x: Where to evaluate it.
         levels: The mass of each band.
         kind: "central", "upper", "lower", or "smallest", which splits where there are several solutions.
@@ -48,6 +48,8 @@ def _of_params(function: Callable[..., Any], posterior: Posterior) -> Callable[[
         raise ModelError(f"A band needs a function of x and the parameters, but got {function!r}.")
     names = [variable.name for variable in posterior.variables if not variable.observable]
     arguments = list(inspect.signature(function).parameters.values())[1:]
+    if any(each.kind is each.VAR_POSITIONAL for each in arguments):
+        return lambda x, params: function(x, *params)
     wanted = [each.name for each in arguments if each.name in names or each.default is each.empty]
     if wanted and set(wanted) <= set(names):
         columns = {name: names.index(name) for name in wanted}

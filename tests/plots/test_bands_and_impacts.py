@@ -45,6 +45,7 @@ def test_limit_bands(line):
 def test_a_function_may_be_written_in_several_ways(line):
     forms = [
         lambda x, p: p[0] + p[1] * np.abs(x),
+        lambda x, *p: p[0] + p[1] * np.abs(x),
         lambda x, b, a: a + b * np.abs(x),
         lambda x, p: p[0] + p[1] * math.fabs(x),
         lambda x, a, b, sign=-1: a + b * (x if x > 0 else sign * x),

@@ -13,6 +13,7 @@ from batpy.plotting.colours import band_colours
 from batpy.plotting.ticks import whole_ticks
 from batpy.results.band import Band
 from batpy.results.levels import describe
+from batpy.results.plots.choosing import check_type
 
 
 @suggests_options
@@ -37,6 +38,7 @@ def band(
         y_label: The same for the y axis.
         legend: Whether to list all that is labelled on these axes.
     """
+    check_type(band, Band, "posterior.band(function, x)")
     fills, ax = band_colours(len(band.levels), colours), one_axes(ax)
     for index, (level, pieces) in enumerate(zip(band.levels, band.pieces, strict=True)):
         depth = 0.9 - 0.01 * index

@@ -18,11 +18,15 @@ _MARGIN = 0.05
 _LEGEND_WIDTH = 30  # letters
 
 
+def check_type(given: Any, kind: type, source: str) -> None:
+    """Refuse anything but a `kind`, which the user gets from `source`."""
+    if not isinstance(given, kind):
+        raise ModelError(f"This plot needs a {kind.__name__}, but got {type(given).__name__}. Pass {source}.")
+
+
 def checked_posterior(posterior: Any) -> Posterior:
     """The argument, if it is a `Posterior`."""
-    if not isinstance(posterior, Posterior):
-        hint = " Pass its .posterior." if hasattr(posterior, "posterior") else " Pass what model.sample() returns."
-        raise ModelError(f"This plot needs a Posterior, but got a {type(posterior).__name__}.{hint}")
+    check_type(posterior, Posterior, "its .posterior" if hasattr(posterior, "posterior") else "model.sample()")
     return posterior
 
 

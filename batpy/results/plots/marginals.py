@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from batpy.core.arrays import Array
-from batpy.core.errors import ModelError, check_choice, suggests_options
+from batpy.core.errors import check_choice, suggests_options
 from batpy.core.formatting import percent, rounded
 from batpy.plotting.canvas import (
     Entries,
@@ -28,7 +28,7 @@ from batpy.plotting.shapes import Panel, Range, steps
 from batpy.plotting.ticks import typeset, whole_ticks
 from batpy.results.levels import KINDS, ONE_SIGMA, SIGMA_LEVELS, checked_levels, describe
 from batpy.results.marginal import Marginal
-from batpy.results.plots.choosing import checked_posterior, chosen, several, turn, varies, view_of
+from batpy.results.plots.choosing import check_type, checked_posterior, chosen, several, turn, varies, view_of
 from batpy.results.posterior import Posterior
 
 MARKERS = {"mode": "v", "mean": "o", "median": "s"}
@@ -62,8 +62,7 @@ def marginal(
         markers: Any of "mode", "mean" with the standard deviation, and "median" with the central 68.27%.
         legend: Whether to list the bands and markers with their numbers.
     """
-    if not isinstance(marginal, Marginal):
-        raise ModelError(f"This plot needs posterior.marginal(name), but got a {type(marginal).__name__}.")
+    check_type(marginal, Marginal, "posterior.marginal(name)")
     levels, markers = band_levels(levels, kind), _checked_markers(markers)
     fills, ax = band_colours(len(levels), colours), one_axes(ax)
     _draw(ax, marginal, levels, kind, fills, smooth, markers)

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from batpy.core.errors import ModelError, suggests_options
+from batpy.core.errors import suggests_options
 from batpy.plotting.canvas import Entries, ink, label_axis, legend_above_data, one_axes, scaled
 from batpy.plotting.colours import GREY, VERMILION, band_colours, line_style
 from batpy.plotting.shapes import Panel, Range
 from batpy.results.levels import ONE_SIGMA, SIGMA_LEVELS, TWO_SIGMA, checked_levels, describe
 from batpy.results.marginal2d import Marginal2D
-from batpy.results.plots.choosing import chosen, padded, several, turn, view_of
+from batpy.results.plots.choosing import check_type, chosen, padded, several, turn, view_of
 from batpy.results.plots.marginals import layer_entries
 from batpy.results.posterior import Posterior
 from batpy.stats.binning import bulk_range
@@ -49,8 +49,7 @@ def marginal2d(
         mode: Whether to mark the highest point.
         legend: Whether to list the regions with their masses.
     """
-    if not isinstance(marginal, Marginal2D):
-        raise ModelError(f"This plot needs posterior.marginal(x, y), but got a {type(marginal).__name__}.")
+    check_type(marginal, Marginal2D, "posterior.marginal(x, y)")
     levels = checked_levels(levels)
     fills, ax = band_colours(len(levels), colours), one_axes(ax, PAIR_SIZE)
     entries = list(draw_regions(Panel.of(ax), marginal, levels, fills) if smooth else _draw_bins(ax, marginal, levels))

@@ -3,13 +3,14 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from batpy.core.errors import ModelError, suggests_options, whole_number
+from batpy.core.errors import suggests_options, whole_number
 from batpy.plotting import labels
 from batpy.plotting.canvas import ink, legend_for_panels, scaled
 from batpy.plotting.colours import GREY, ORANGE, SKY
 from batpy.plotting.rows import NAME_WIDTH, row_axes
 from batpy.plotting.ticks import whole_ticks
 from batpy.results.impacts import Impacts
+from batpy.results.plots.choosing import check_type
 
 _LABEL_WIDTH = 45  # letters
 
@@ -20,8 +21,7 @@ def ranking(impacts: Impacts, *, ax: Axes | None = None, count: int = 20) -> Axe
 
     Nuisances with priors that are not flat also get their pulls, on a second axis at the top.
     """
-    if not isinstance(impacts, Impacts):
-        raise ModelError(f"This plot needs posterior.impacts(name), but got a {type(impacts).__name__}.")
+    check_type(impacts, Impacts, "posterior.impacts(name)")
     shown, own_figure = slice(whole_number("count", count)), ax is None
     ax = row_axes(ax, [labels.symbol(nuisance, NAME_WIDTH) for nuisance in impacts.nuisances[shown]], 2.0, 38)
     up, down, pulls = impacts.up[shown], impacts.down[shown], impacts.pull[shown]
