@@ -15,7 +15,7 @@ def read_workspace(
     source: Any, patch: Any, signal: str | None, measurement: str | None
 ) -> tuple[Any, list[float], str]:
     """pyhf's model of the patched workspace, its observed and auxiliary data, and the measurement's name."""
-    pyhf = import_optional("pyhf", 'pip install "batpy-bayes[pyhf]"')
+    pyhf = import_optional("pyhf", "pip install pyhf")
     specification, patch = _document(source), None if patch is None else _document(patch)
     if not isinstance(specification, Mapping) or "channels" not in specification:
         raise DataError("The workspace has no channels. If it is a patch, pass it as patch=, after the workspace.")

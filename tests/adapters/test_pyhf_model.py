@@ -167,5 +167,5 @@ def test_several_measurements_need_a_choice():
 
 def test_without_pyhf_the_error_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyhf", None)
-    with pytest.raises(batpy.BatpyError, match=r"pip install .*batpy-bayes\[pyhf\]"):
+    with pytest.raises(batpy.BatpyError, match="pip install pyhf"):
         batpy.BCPyhfModel("workspace.json")

@@ -130,7 +130,7 @@ def test_default_ranges_follow_systematics_priors_and_new_data():
 
 def test_a_yield_that_no_range_can_hold_is_refused():
     fitter = batpy.BCTemplateFitter([5], {"s": [0.5]})
-    fitter.add_rate_systematic("rate", 0.6)
+    fitter.add_rate_systematic("rate", 0.4)
     with pytest.raises(batpy.ModelError, match="do not bound the yield 's'"):
         fitter.fit(seed=1, ess=1000)
 

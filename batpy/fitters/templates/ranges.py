@@ -11,7 +11,7 @@ from batpy.fitters.templates.inputs import Channels, Templates
 from batpy.results.posterior import Posterior
 
 _RAREST = 1e-9
-_MOST_IN_UPPER_HALF = 0.01
+_MOST_IN_UPPER_HALF = 0.001
 
 
 def default_upper_limit(process: str, data: Channels, templates: Templates) -> float:
