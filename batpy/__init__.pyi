@@ -18,6 +18,7 @@ from .fitters.fit import Fit as Fit
 from .fitters.graph import BCGraphFitter as BCGraphFitter
 from .fitters.histogram import BCHistogramFitter as BCHistogramFitter
 from .fitters.templates.fitter import BCTemplateFitter as BCTemplateFitter
+from .fitters.templates.result import TemplateFit as TemplateFit
 from .fitters.unbinned import BCUnbinnedFitter as BCUnbinnedFitter
 from .io.objects import read_graph as read_graph
 from .io.objects import read_histogram as read_histogram
@@ -34,6 +35,7 @@ from .reconciliation.model import BCReconciliation as BCReconciliation
 from .reconciliation.vertex import BCVertexFit as BCVertexFit
 from .results.band import Band as Band
 from .results.comparison import Comparison as Comparison
+from .results.ensemble import Ensemble as Ensemble
 from .results.evidence import Evidence as Evidence
 from .results.files import load as load
 from .results.impacts import Impacts as Impacts
