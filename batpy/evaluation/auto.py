@@ -68,10 +68,10 @@ class AutoEvaluator:
 
     @property
     def cost(self) -> float:
-        """Code that cannot be counted may hide anything, so it is taken to be costly, whatever the clock says."""
+        """Foreign code may hide anything, so it is taken to be costly, whatever the clock says."""
         if self._stated_seconds:
             return self._stated_seconds
-        if len(self._methods) == 1 and not self.catalogue.counted:
+        if len(self._methods) == 1 and self.catalogue.foreign:
             return _COSTLY_SECONDS
         return min(method.seconds(LARGE_BATCH) for method in self._methods.values()) / LARGE_BATCH
 

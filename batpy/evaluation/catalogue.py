@@ -8,13 +8,14 @@ from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
 from batpy.evaluation.audit import Audit
 from batpy.evaluation.batch.runner import NumpyBatch
+from batpy.evaluation.foreign import runs_foreign_code
 from batpy.evaluation.hooks import GradientHook, OwnBatch
 from batpy.evaluation.method import Method, Unsupported, Work
 from batpy.evaluation.plain import PlainLoop
 from batpy.evaluation.user_code import UserCode
 
 PLAIN, NUMPY, OWN_BATCH, NUMBA, JAX = PlainLoop.name, NumpyBatch.name, OwnBatch.name, "numba", "JAX"
-JAX_REMEDY = 'pip install "batpy-bayes[jax]"'
+JAX_REMEDY = "pip install jax"
 LARGE_BATCH = 4096
 FIRST_CHECKS = 4
 
@@ -26,7 +27,8 @@ class Catalogue:
     """A function, studied on the probe `columns[parameter, point]`. A copy of it serves each worker.
 
     `expected` are the plain loop's first values. `random` says that they change from call to call, and `unsafe`
-    why the function must not be batched or compiled, if that is so. `work` is complete only if it is `counted`.
+    why the function must not be batched or compiled, if that is so. `work` is complete only if it is `counted`;
+    otherwise the function may run `foreign` code, of which nothing is known.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Catalogue:
         self._checked_here = True
         self.expected = plain(columns[:, :FIRST_CHECKS])
         self.work, self.counted, self.random, self.unsafe, self._unbatched = Work(), False, False, "", ""
+        self.foreign = False
         if columns.size:
             self._study()
         work = self.work
@@ -64,6 +67,7 @@ class Catalogue:
             self.work, self.counted = batch.work, True
         except Unsupported as refusal:
             self._unbatched = str(refusal)
+            self.foreign = runs_foreign_code(lambda: self.plain.at(first))
         self.work.lines = lines
 
     def method(self, name: str) -> Method:

@@ -69,7 +69,8 @@ class ProductGradient:
             x = points.T[rows]
             steps = _STEP * np.minimum(np.minimum(x - lower, upper - x), widths + _STEP * np.abs(x))
             with np.errstate(all="ignore"):
-                slopes[rows] = (log_density(x + steps) - log_density(x - steps)) / (2 * steps)
+                both = log_density(np.hstack([x + steps, x - steps]))
+                slopes[rows] = (both[:, : len(points)] - both[:, len(points) :]) / (2 * steps)
         return slopes.T
 
     @functools.cached_property

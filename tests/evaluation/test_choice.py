@@ -1,5 +1,7 @@
 """The choice among evaluators, and the audit that holds them to the plain loop."""
 
+import ctypes
+import math
 import time
 
 import numpy as np
@@ -174,6 +176,24 @@ def test_hidden_work_is_taken_to_be_costly_whatever_the_clock_says():
         return Problem(Formula(log_likelihood, x=(-5, 5))).target.cost
 
     assert waiting(0.0) == waiting(2e-3) >= 1e-3
+
+
+def test_a_c_library_is_costly_and_plain_python_is_not():
+    class Calling(Normal):
+        count = 0
+
+        def log_likelihood(self, params):
+            self.count += 1
+            return -self.square(float(params[0]))
+
+    def cost(square):
+        model = Calling()
+        model.square = square
+        return Problem(model).target.cost
+
+    through_c = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(abs)
+    assert cost(through_c) >= 1e-3
+    assert cost(lambda x: np.square(x) + math.erf(x)) < 1e-4
 
 
 def test_a_costly_likelihood_gets_a_shorter_pre_run():

@@ -89,7 +89,7 @@ def test_without_jax_the_summary_says_how_to_get_it(monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda name, *more: None if name == "jax" else find(name, *more))
     posterior = benchmark("line").sample(seed=1, ess=300, evaluator="jax")
-    assert 'pip install "batpy-bayes[jax]"' in posterior.run.evaluator
+    assert "pip install jax" in posterior.run.evaluator
 
 
 def test_large_data_go_to_jax_once_that_pays(monkeypatch):

@@ -10,7 +10,6 @@ import numpy as np
 
 from batpy.core.arrays import Array
 from batpy.core.target import Target
-from batpy.engines.exploration.basins import Survey
 from batpy.engines.sampling.gradient.launch import (
     gradient_cost,
     hamiltonian_start,
@@ -30,7 +29,6 @@ _SHORT_SURVEY, _SHORTER_THAN_COMPILING = 0.3, 2.0  # seconds
 _CHEAP_GRADIENT = 2e-4  # seconds
 _FEW_CALLS = 10  # the price of a gradient that does not come from differences
 _HINTS = 12
-_RESOLUTION = 1e-13  # of a parameter's value
 _POOR_TIME = 30.0  # proposals for one effective draw, at the first trial
 
 
@@ -44,7 +42,7 @@ def pre_run(
             return hamiltonian_start(target, rng, planned_ess, chains, hints)
         learner, trial, found = first_look(target, rng, planned_ess, hints)
         poor = trial.time > _POOR_TIME
-        if _in_a_neck(found) or (poor and _SOME < target.size <= _MANY and looks_hierarchical(target, rng)):
+        if poor and _SOME < target.size <= _MANY and looks_hierarchical(target, rng):
             return hamiltonian_start(target, rng, planned_ess, chains, hints)
         hopeless = large and poor
         if hopeless and (start := _gradient_start(learner, chains)):
@@ -63,16 +61,6 @@ def _too_large_to_learn(target: Target) -> bool:
         return size > _TOO_MANY
     survey = _SURVEY_CALLS * size**2 * (target.cost + 3e-8 * size)
     return survey > (_SHORT_SURVEY if gradient.offered else _SHORTER_THAN_COMPILING) and gradient.cost < np.inf
-
-
-def _in_a_neck(found: Survey) -> bool:
-    """Whether the best summit is so narrow that only rounding stopped the climb, which makes its mass meaningless."""
-    if found.smooth or found.space.size < _FEW:
-        return False
-    best = found.basins.weights.argmax()
-    y = found.basins.means[best, :, None]
-    widths = found.space.chart.slopes(y)[:, 0] / np.linalg.norm(np.linalg.inv(found.basins.roots[best]), axis=0)
-    return bool(np.any(np.abs(widths) < _RESOLUTION * np.abs(found.space.points(y)[:, 0])))
 
 
 def _gradient_start(learner: Learner, chains: int | None) -> Start | None:

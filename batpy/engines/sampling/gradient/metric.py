@@ -13,6 +13,8 @@ from batpy.core.arrays import Array, Frozen
 
 MOST_DENSE = 1500  # parameters; beyond, only their scales are learned
 _LARGEST_CHANGE = 1e4
+_LEAST_WIDENING, _MOST_WIDENING = 1.15, 2.0
+_PARAMETERS_PER_WIDENING = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,22 @@ class Metric(Frozen):
     def stretched(self, factors: Array) -> "Metric":
         """This metric after each parameter has been multiplied by its factor."""
         return Metric(factors[:, None] * self.root)
+
+    def widened(self, spreads: Array) -> "Metric":
+        """This metric, stretched along the few parameters whose draws have much larger `spreads` than it allows for.
+
+        Kinks and skew make gradients strong, which narrows the metric, so that those parameters would lag.
+        """
+        if not self.dense:
+            return self
+        root, wanted = self.root.copy(), np.minimum(spreads, _MOST_WIDENING * self.widths)
+        for _ in range(len(root) // _PARAMETERS_PER_WIDENING):
+            ratios = wanted / np.linalg.norm(root, axis=1)
+            if not ratios[row := ratios.argmax()] > _LEAST_WIDENING:
+                break
+            direction = root[row] / np.linalg.norm(root[row])
+            root += (ratios[row] - 1) * np.outer(root @ direction, direction)
+        return Metric(root)
 
     def improved(self, offsets: Array, gradients: Array, dense: bool) -> "Metric":
         """The metric for centred draws and gradients `[parameter, draw]`. Where they say nothing, it stays."""

@@ -25,7 +25,7 @@ _QUARTER_TURN = 1.6  # the time after which a unit Gaussian has forgotten its st
 _MOST_LEAPFROGS = 64
 _SETTLING_LEAPFROGS = 5
 _MOST_SETTLING = 12
-_BEST_TIME, _SHORT_TIME = 2.0, 3.0  # iterations for one effective draw
+_BEST_TIME, _SHORT_TIME = 2.0, 5.0  # iterations for one effective draw
 _SHORT_STEP = 0.15  # of that for a Gaussian
 _LOW_ACCEPTANCE = 0.5
 
@@ -81,7 +81,7 @@ class WarmUp:
             improving = time < 0.5 * before and time > _BEST_TIME  # the metric is still being learned
             self._retime(window, time > _SHORT_TIME and not improving)
             steady = not (lost.any() or window.drifts()) and (known is None) == (self.hierarchy is None)
-            if steady and not improving and time < _SHORT_TIME * max(1, number / 2) and number >= (2 if known else 1):
+            if steady and not improving and time < _SHORT_TIME * max(1, number / 3) and number >= (2 if known else 1):
                 break
         return self.run(15, settling=False)
 
@@ -136,6 +136,8 @@ class WarmUp:
         chart = window.best_chart(self._light) if rechart else old.chart
         y, gradients, factors = window.in_chart(chart)
         metric = self.dynamics.metric.stretched(factors).improved(*centred(y, gradients), dense)
+        if rechart and not self._hubs.any():
+            metric = metric.widened(np.abs(factors) * window.offsets.std(axis=(1, 2)))
         metric = metric.stretched(np.where(self.target.periodic, np.minimum(1.0, 0.3 / metric.widths), 1.0))
         self.dynamics = Dynamics.of(Space(self.target, chart), metric)
         self.chains = Chains(self.dynamics.evaluate(y[..., -1]), gradients[..., -1])

@@ -25,7 +25,7 @@ OWN = "own"
 OwnProposal = Callable[[np.random.Generator, int, Array, Array], float]
 
 _AUDITED_PER_BLOCK = 16
-_COSTLY = 1e-3  # seconds a call
+_COSTLY = 1.9e-5  # seconds a call, the least for code whose work cannot be counted
 _MOST_THREADS = 1024
 
 
