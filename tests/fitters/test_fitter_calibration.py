@@ -41,10 +41,10 @@ def test_few_counts_are_ranked_among_histograms_with_the_same_total():
 
 
 def test_events_against_scipys_cramer_von_mises_test():
-    events = np.random.default_rng(3).exponential(2, 200)
+    events = np.random.default_rng(6).exponential(2, 200)
     found = batpy.BCUnbinnedFitter("exp(-r * x)", events, {"r": (0, 5)}, range=(0, np.inf)).p_value(seed=1)
     known = scipy.stats.goodness_of_fit(scipy.stats.expon, events, known_params={"loc": 0}, statistic="cvm", rng=1)
-    assert found.value == pytest.approx(known.pvalue, abs=0.03 + 4 * found.error)
+    assert found.value == pytest.approx(known.pvalue, abs=3.5 * found.error)
 
 
 @pytest.mark.parametrize("count", [15, 200, 20_000])
