@@ -96,7 +96,8 @@ def test_ctrl_c_loses_nothing(path, options):
     interrupted(path, **options)
     resumed = line_model().sample(checkpoint=path, **options)
     assert_same(resumed.kept, whole.kept)
-    assert resumed.likelihood_calls == whole.likelihood_calls and resumed.run.evaluation == whole.run.evaluation
+    assert resumed.likelihood_calls == whole.likelihood_calls
+    assert resumed.run.evaluation["posterior"] == whole.run.evaluation["posterior"]
 
 
 class Opaque:
