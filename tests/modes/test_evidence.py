@@ -7,9 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import batpy
+from batpy.engines.exploration.chart import LINEAR, Chart, Space
 from batpy.engines.integration import importance
 from batpy.engines.integration.estimate import Unreliable
+from batpy.engines.integration.holes import has_hole
 from batpy.model import evidence_methods
+from batpy.model.problem import Problem
 from batpy.stats.tails import tail_index
 from benchmarks.problems import PROBLEMS
 from tests.models import REFERENCE, Formula, benchmark
@@ -72,6 +75,19 @@ def test_a_spike_that_is_pointed_out_is_counted():
 
     model = Formula(spiked, **dict.fromkeys("abc", (-10, 10)))
     assert agrees(model.integrate(seed=1, start=[1, 1, 1]), math.log(2 / 20**3))
+
+
+@pytest.mark.parametrize(("cut", "expected"), [(-1.6, True), (-9.0, False)])
+def test_a_hole_in_a_proposal_is_found(cut, expected):
+    class Cut:
+        def log_density(self, y):
+            return np.where(y[0] > cut, 0.0, -50.0) + stats.norm.logpdf(y).sum(axis=0)
+
+    target, rng = Problem(gaussian(10)).target, np.random.default_rng(1)
+    space = Space(target, Chart.of(target).changed(np.ones(10, bool), LINEAR, np.zeros(10), np.ones(10)))
+    y = rng.standard_normal((10, 3000))
+    sample = space.evaluate(y[:, y[0] > cut])
+    assert has_hole(space, Cut(), sample, sample.log_density - Cut().log_density(sample.y), 1e4, rng) is expected
 
 
 def test_a_method_that_cannot_reach_the_precision_says_so():

@@ -209,12 +209,12 @@ def test_nist_certified_residual_sums(data_folder, name, unit_errors):
     assert abs(model.excess(model.find_mode(seed=1))) < 1e-8
 
 
-@pytest.mark.parametrize("mistake", [1.0, 1.5])
+@pytest.mark.parametrize("mistake", [0.0, 0.1])
 def test_many_parameters_with_a_gradient_that_may_be_wrong(mistake):
     covariance = 0.7 ** np.abs(np.subtract.outer(np.arange(32), np.arange(32)))
     precision = np.linalg.inv(covariance)
     model = Formula(lambda p: -0.5 * p @ precision @ p, **{f"x{k}": (-20, 30) for k in range(32)})
-    model.log_likelihood_gradient = lambda p: -mistake * precision @ p
+    model.log_likelihood_gradient = lambda p: -(precision + mistake) @ p
     assert model.find_mode(method="minuit").covariance == pytest.approx(covariance, abs=1e-3)
 
 

@@ -10,6 +10,7 @@ from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.exploration.chart import Space
 from batpy.engines.integration.estimate import Estimate, Goal, Unreliable, out_of_reach
+from batpy.engines.integration.holes import has_hole
 from batpy.engines.sampling.learned.independence import Proposal, propose
 from batpy.engines.sampling.learned.pre_run import learn_proposal
 from batpy.stats.tails import HEAVY_TAIL, tail_index
@@ -25,6 +26,7 @@ _LOOSEST = 0.03  # the heaviest weight is judged by this precision at least
 _HEAVIEST_SHARE, _HARMLESS_SHARE = 0.25, 0.05  # of the precision
 _PATIENCE = 12.0  # times the draws that the error alone asks for
 _HOPELESS_TIME = 300.0
+_MOST_LEARNINGS = 3
 
 
 class Draws(NamedTuple):
@@ -37,11 +39,15 @@ class Draws(NamedTuple):
 
 
 def by_learned_proposal(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
-    """Learn a proposal as the sampler does, freeze it, and weigh fresh draws."""
-    learner, trial, _ = learn_proposal(target, rng, float(np.clip(goal.precision**-2, 2000, 1e6)), hints)
-    if not trial.time < _HOPELESS_TIME:
-        raise Unreliable("no proposal was found that matches the posterior")
-    return by_proposal(learner.space, trial.proposal, rng, goal, WeightSummary())
+    """Learn a proposal as the sampler does, freeze it, and weigh fresh draws. One with a hole is learned again."""
+    planned = float(np.clip(goal.precision**-2, 2000, 1e6))
+    for _ in range(_MOST_LEARNINGS):
+        learner, trial = learn_proposal(target, rng, planned, hints)[:2]
+        if not trial.time < _HOPELESS_TIME:
+            raise Unreliable("no proposal was found that matches the posterior")
+        if not has_hole(learner.space, trial.proposal, trial.sample, trial.log_weights, planned * trial.time, rng):
+            return by_proposal(learner.space, trial.proposal, rng, goal, WeightSummary())
+    raise Unreliable("the learned proposals leave out part of the posterior")
 
 
 def by_proposal(

@@ -15,7 +15,7 @@ _TRAINING_ROUNDS, _ROUNDS = 8, 4
 
 def by_vegas(target: Target, rng: np.random.Generator, goal: Goal, hints: Array | None) -> Estimate:
     """Adapt, then integrate with the frozen map: a weighted average over adapting rounds would come out low."""
-    vegas = import_optional("vegas", "pip install 'batpy-bayes[vegas]'")
+    vegas = import_optional("vegas", "pip install vegas")
     frame = frame_around(target, rng, hints, rotated=True)
     unit = frame.scout.log_mean
 
