@@ -29,6 +29,7 @@ LAYOUTS = (  # the kind of data, the roles that it needs, and those that it may 
 DESCRIBED_LAYOUTS = "; ".join(" ".join([*needed, *(f"[{role}]" for role in more)]) for _, needed, more in LAYOUTS)
 _ROLES = tuple(dict.fromkeys(role for _, needed, more in LAYOUTS for role in needed + more))
 _BY_POSITION = {1: ("event",), 3: ("x", "y", "error")}
+_ERROR_HEADER = re.compile(r"err|sig|unc|std|delta|δ|±|^[des]_?\w?$|^[des]_")
 _DEFAULT_BINS = 50
 
 
@@ -113,14 +114,20 @@ def _guessed_roles(table: Table) -> dict[str, str]:
     if set(headers) <= set(_ROLES) and len(set(headers)) == len(headers) and _layout_of(headers) is not None:
         return dict(zip(headers, table.names, strict=True))
     roles = _BY_POSITION.get(len(headers), ())
-    misplaced = any(header in _ROLES and header != role for header, role in zip(headers, roles, strict=False))
-    like_bins = len(roles) == 3 and len(table) > 1 and np.array_equal(table[0][1:], table[1][:-1])
-    if not roles or (len(roles) == 3 and (misplaced or like_bins)):
+    if not roles or (len(roles) == 3 and not _may_be_points(table, headers)):
         raise DataError(
             f"Cannot tell what the columns {', '.join(table.names[:20])} are. Say so by name or by position from 0, as "
             f"in --columns x=0 y=1 error=2. The roles are: {DESCRIBED_LAYOUTS}."
         )
     return dict(zip(roles, table.names, strict=True))
+
+
+def _may_be_points(table: Table, headers: list[str]) -> bool:
+    """Whether three columns can be taken for x, y and the error, in that order."""
+    misplaced = any(header in _ROLES and header != role for header, role in zip(headers, _BY_POSITION[3], strict=True))
+    like_bins = len(table) > 1 and np.array_equal(table[0][1:], table[1][:-1])
+    ends_in_error = _label(headers[2]) is None or _ERROR_HEADER.search(headers[2]) is not None
+    return ends_in_error and not misplaced and not like_bins
 
 
 def _layout_of(roles: Any) -> str | None:
@@ -140,7 +147,7 @@ def _numbers(values: Array, name: str) -> Array:
 
 
 def _label(name: str) -> str | None:
-    return None if name.isdigit() else name
+    return None if re.fullmatch(r"column_[0-9]+", name) else name
 
 
 def _edges(low: Array, high: Array) -> Array:

@@ -76,14 +76,15 @@ def test_a_default_limit_that_cuts_the_posterior_is_named(capsys):
 @pytest.mark.parametrize(
     ("header", "words", "message"),
     [
-        ("a,b,c", ["-f", "a*x+b", "-p", "a=0:1"], "Give 'b' a range"),
-        ("a,b,c", ["-f", "pol1", "-p", "p2=0:1"], "no parameter in the formula called 'p2'"),
-        ("a,b,c", ["-f", "pol1", "-p", "p0=0,1"], "Cannot read -p p0=0,1"),
-        ("a,b,c", ["-f", "open('out', 'w')"], "no function 'open'"),
-        ("a,b,c", ["-f", "pol1", "--bins", "5"], "--bins has no use"),
-        ("a,b,c", ["-f", "pol1", "--columns", "x=a", "y=b"], "do not make up a data set"),
+        ("t,v,dv", ["-f", "a*x+b", "-p", "a=0:1"], "Give 'b' a range"),
+        ("t,v,dv", ["-f", "pol1", "-p", "p2=0:1"], "no parameter in the formula called 'p2'"),
+        ("t,v,dv", ["-f", "pol1", "-p", "p0=0,1"], "Cannot read -p p0=0,1"),
+        ("t,v,dv", ["-f", "open('out', 'w')"], "no function 'open'"),
+        ("t,v,dv", ["-f", "pol1", "--bins", "5"], "--bins has no use"),
+        ("t,v,dv", ["-f", "pol1", "--columns", "x=t", "y=v"], "do not make up a data set"),
+        ("dv,voltage,time", ["-f", "pol1"], "Cannot tell what the columns"),
         ("y,x,dy", ["-f", "pol1"], "Cannot tell what the columns"),
-        ("a,b,c", ["-f", "pol1", "-o", "missing/out"], "no folder missing"),
+        ("t,v,dv", ["-f", "pol1", "-o", "missing/out"], "no folder missing"),
     ],
 )
 def test_mistakes_are_explained_and_write_nothing(header, words, message, capsys):
@@ -93,7 +94,7 @@ def test_mistakes_are_explained_and_write_nothing(header, words, message, capsys
 
 
 def test_bins_without_roles_are_not_taken_for_a_graph(capsys):
-    assert main(["fit", write("from,to,n", EDGES[:-1], EDGES[1:], 1 + EDGES[1:]), "-f", "pol0"]) == 1
+    assert main(["fit", write("from,to,s", EDGES[:-1], EDGES[1:], 1 + EDGES[1:]), "-f", "pol0"]) == 1
     assert "Cannot tell what the columns" in capsys.readouterr().err
 
 
