@@ -13,7 +13,7 @@ from batpy.core.errors import DataError
 from batpy.core.table import column_name, text_column, unnamed
 from batpy.io.bulk import read_in_bulk
 from batpy.io.cells import Row, TextFile, first_rows
-from batpy.io.layout import find_layout, names_in
+from batpy.io.layout import find_layout, holds_units, names_in
 from batpy.io.numerals import LARGEST_EXACT, Notation, is_missing, is_number, reads_both_ways
 
 _SMALLEST_BULK = 500_000  # bytes; below this, importing pandas takes longer than it saves
@@ -67,6 +67,8 @@ class CellTable:
     def _commented_names(self) -> list[str] | None:
         comments = self._text.comment_above(self._line) if self._text and self._options.header is None else []
         wordy = [row for row in comments if re.search(r"\w", "".join(row.cells))]
+        if len(wordy) > 1 and holds_units(wordy[0], self._width) and (names := names_in(wordy[1], self._width)):
+            return names
         return names_in(wordy[0], self._width) if wordy else None
 
     def _named_positions(self, names: list[str]) -> dict[str, int]:
@@ -100,8 +102,8 @@ class CellTable:
             else "Complete it, put text that holds the delimiter in quotes, or start it with # if it is not data."
         )
         raise DataError(
-            f"{self._source}, line {row.line} has {len(cells)} cells, but the table has {self._width} columns: "
-            f"{' | '.join(cells)[:80]!r}. {advice}"
+            f"{self._source}, line {row.line} has {len(cells)} cell{'s' * (len(cells) > 1)}, but the table has "
+            f"{self._width} columns: {' | '.join(cells)[:80]!r}. {advice}"
         )
 
     def _check_commas(self, above: list[Row]) -> None:

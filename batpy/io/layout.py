@@ -80,7 +80,8 @@ def _pattern(row: Row) -> tuple[bool, ...]:
 
 def _usual_pattern(rows: Sequence[Row]) -> tuple[bool, ...]:
     counts = Counter(map(_pattern, reversed(rows)))  # in a tie the later rows win
-    return max(counts, key=lambda pattern: counts[pattern] * (0.05 + sum(pattern) / len(pattern)))
+    widths = Counter(len(row.cells) for row in rows)
+    return max(counts, key=lambda each: (counts[each] * (0.05 + sum(each) / len(each)), widths[len(each)]))
 
 
 def _could_be_data(row: Row, pattern: tuple[bool, ...]) -> bool:
@@ -101,15 +102,16 @@ def _header(above: list[Row], pattern: tuple[bool, ...]) -> Row | None:
     candidates = [Row(row.line, names_in(row, len(pattern)) or []) for row in above[-2:]]
     last_numeric = len(pattern) - 1 - pattern[::-1].index(True)
     usable = [row for row in candidates if row.cells and row.cells[last_numeric]]
-    if len(candidates) == 2 and candidates[0] in usable and _holds_units(above[-1], pattern):
+    if len(candidates) == 2 and candidates[0] in usable and holds_units(above[-1], len(pattern)):
         return candidates[0]
     return candidates[-1] if candidates and candidates[-1] in usable else None
 
 
-def _holds_units(row: Row, pattern: tuple[bool, ...]) -> bool:
+def holds_units(row: Row, width: int) -> bool:
+    """Whether `row` looks like the units of `width` columns."""
     fitting = sum(_UNIT.fullmatch(cell) is not None for cell in row.cells)
     marked = any(len(cell) != 1 for cell in row.cells) or len(set(row.cells)) < len(row.cells)  # t and m may be names
-    return marked and fitting > 0.7 * len(row.cells) and len(row.cells) <= len(pattern)
+    return marked and fitting > 0.7 * len(row.cells) and len(row.cells) <= width
 
 
 def _check_titles(source: str, titles: list[Row], width: int, named: Row | None) -> None:
