@@ -48,3 +48,11 @@ def test_a_bent_gaussian_follows_a_curve_with_a_changing_width():
     drawn = bent.sample(rng, 20_000)
     np.testing.assert_allclose(bent.log_density(drawn.y), drawn.log_density, atol=1e-6)
     assert effective_number(np.exp(curved_density(drawn.y) - drawn.log_density)) > 0.7 * 20_000
+
+
+def test_points_that_lack_a_tail_leave_no_hole_there():
+    y = np.random.default_rng(3).normal(size=(6, 20_000))
+    seen = y[:, y[2] > -1.5]
+    bent = fit_bend(None, seen, np.ones(seen.shape[1]))
+    log_weights = stats.norm.logpdf(y).sum(axis=0) - bent.log_density(y)
+    assert log_weights.max() < np.log(300)

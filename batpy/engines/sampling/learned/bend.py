@@ -27,7 +27,9 @@ WIDEST = 20.0  # in the logarithm of a width
 class Bent(Frozen):
     """The density of y = centre + root @ u, with u = shifts @ t + exp(log_widths @ t) * warp(z).
 
-    z is a unit Gaussian, but for a share `heavy`: half of that is a Student t, and half has one coordinate stretched.
+    z is a unit Gaussian, but for a share `heavy`. A third of that has one coordinate stretched, a third is a Student t,
+    and a third is a Student t that is not bent at all, so that a wrong bend leaves no hole.
+
     Each coordinate's warp runs straight between its `warps` at the `KNOTS`, and on beyond them. The terms t are
     products of three factors each: `factors[term]` counts the coordinates of u from 1, and 0 stands for 1.
     A coordinate's terms hold only earlier ones.
@@ -66,53 +68,65 @@ class Bent(Frozen):
         return float(np.linalg.slogdet(self.root)[1])
 
     def sample(self, rng: np.random.Generator, count: int) -> Drawn:
-        z, kinds = rng.standard_normal((self.size, count)), rng.random(count)
-        student = np.flatnonzero(kinds < 0.5 * self.heavy)
-        stretched = np.flatnonzero(kinds > 1 - 0.5 * self.heavy)
+        z, kinds = rng.standard_normal((self.size, count)), rng.random(count) * (3 / self.heavy)
+        student, stretched = np.flatnonzero(kinds < 2), np.flatnonzero((kinds >= 2) & (kinds < 3))
         z[:, student] *= np.sqrt(HEAVY_DOF / rng.chisquare(HEAVY_DOF, len(student)))
         z[rng.integers(self.size, size=len(stretched)), stretched] *= _STRETCH
-        log_density, heaviness = self._unbent_density(z)
-        pieces = np.clip(z * (1 / _SPACING) - KNOTS[0] / _SPACING, 0, len(KNOTS) - 2).astype(np.intp)
-        pieces += (len(KNOTS) - 1) * np.arange(self.size)[:, None]
-        intercepts, slopes = (table.take(pieces) for table in self._lines)
-        u, base = np.add(intercepts, z * slopes, out=intercepts), np.ones((self.size + 1, count))
-        log_density -= np.log(slopes).sum(axis=0) + self._log_volume
-        for row, values in enumerate(u):
-            shift, log_width = self._centre_and_width(row, base)
-            values *= np.exp(log_width)
-            values += shift
-            log_density -= log_width
-            np.clip(values, -REACH, REACH, out=base[row + 1])
-        return Drawn(self.root @ u + self.centre[:, None], log_density, heaviness)
+        u, log_jacobian = self._forwards(z)
+        straight = student[kinds[student] < 1]
+        u[:, straight] = z[:, straight]
+        z[:, straight], log_jacobian[straight] = self._backwards(u[:, straight])
+        return Drawn(self.root @ u + self.centre[:, None], *self._density(z, u, log_jacobian))
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return self.sample(rng, count).y
 
     def log_density(self, y: Array) -> Array:
-        z = np.linalg.inv(self.root) @ (y - self.centre[:, None])
-        base = np.vstack([np.ones(y.shape[1]), np.clip(z, -REACH, REACH)])
-        log_jacobian = np.full(y.shape[1], self._log_volume)
-        for row, warp in enumerate(self.warps):
-            shift, log_width = self._centre_and_width(row, base)
-            warped = (z[row] - shift) * np.exp(-log_width)
-            piece = np.searchsorted(warp[1:-1], warped)
-            slope = (np.diff(warp) / _SPACING)[piece]
-            z[row] = KNOTS[piece] + (warped - warp[piece]) / slope
-            log_jacobian += log_width + np.log(slope)
-        return self._unbent_density(z)[0] - log_jacobian
+        u = np.linalg.inv(self.root) @ (y - self.centre[:, None])
+        z, log_jacobian = self._backwards(u)
+        return self._density(z, u, log_jacobian)[0]
 
-    def _unbent_density(self, z: Array) -> tuple[Array, Array]:
-        """The log density of z, and the share of it that is heavy."""
+    def _forwards(self, z: Array) -> tuple[Array, Array]:
+        """u, and the logarithm of its Jacobian by z."""
+        pieces = np.clip(z * (1 / _SPACING) - KNOTS[0] / _SPACING, 0, len(KNOTS) - 2).astype(np.intp)
+        pieces += (len(KNOTS) - 1) * np.arange(self.size)[:, None]
+        intercepts, slopes = (table.take(pieces) for table in self._lines)
+        u, base = np.add(intercepts, z * slopes, out=intercepts), np.ones((self.size + 1, z.shape[1]))
+        log_jacobian = np.log(slopes).sum(axis=0)
+        for row, values in enumerate(u):
+            shift, log_width = self._centre_and_width(row, base)
+            values *= np.exp(log_width)
+            values += shift
+            log_jacobian += log_width
+            np.minimum(np.maximum(values, -REACH), REACH, out=base[row + 1])
+        return u, log_jacobian
+
+    def _backwards(self, u: Array) -> tuple[Array, Array]:
+        """z, and the same Jacobian."""
+        base = np.vstack([np.ones(u.shape[1]), np.clip(u, -REACH, REACH)])
+        shifts, log_widths, pieces = np.empty_like(u), np.empty_like(u), np.empty(u.shape, np.intp)
+        for row in range(self.size):
+            shifts[row], log_widths[row] = self._centre_and_width(row, base)
+        warped = (u - shifts) * np.exp(-log_widths)
+        for row, warp in enumerate(self.warps):
+            pieces[row] = warp[1:-1].searchsorted(warped[row]) + row * (len(KNOTS) - 1)
+        intercepts, slopes = (table.take(pieces) for table in self._lines)
+        return (warped - intercepts) / slopes, (log_widths + np.log(slopes)).sum(axis=0)
+
+    def _density(self, z: Array, u: Array, log_jacobian: Array) -> tuple[Array, Array]:
+        """The log density of y, and the share of it that is heavy."""
         squares = z * z
         distances = squares.sum(axis=0)
-        unit = log_student(distances, self.size)
-        core = -0.5 * distances - unit
+        student = log_student(distances, self.size) - log_jacobian
+        straight = log_student(np.einsum("dn,dn->n", u, u), self.size)
+        unit = np.maximum(student, straight)
+        core = -0.5 * distances - log_jacobian - unit
         squares *= 0.5 * (1 - _STRETCH**-2)
         squares += core
         stretched = np.exp(np.maximum(squares, -100.0, out=squares), out=squares).sum(axis=0) / (_STRETCH * self.size)
-        heavy = 0.5 * self.heavy * (1 + stretched)
+        heavy = self.heavy / 3 * (1 + np.exp(np.maximum(-np.abs(student - straight), -100.0)) + stretched)
         total = (1 - self.heavy) * np.exp(np.maximum(core, -100.0)) + heavy
-        return np.log(total) + unit - 0.5 * self.size * math.log(2 * math.pi), heavy / total
+        return np.log(total) + unit - (0.5 * self.size * math.log(2 * math.pi) + self._log_volume), heavy / total
 
     def _centre_and_width(self, row: int, base: Array) -> tuple[Any, Any]:
         """One coordinate's shift and log width. `base` is a row of ones, then u within `REACH`."""
@@ -124,7 +138,7 @@ class Bent(Frozen):
             both += np.array([self.shifts[row, higher], self.log_widths[row, higher]]) @ products(
                 base, self.factors[higher]
             )
-        return both[0], np.clip(both[1], -WIDEST, WIDEST)
+        return both[0], np.minimum(np.maximum(both[1], -WIDEST), WIDEST)
 
     @functools.cached_property
     def _coefficients(self) -> list[tuple[Array | None, Array]]:

@@ -143,11 +143,11 @@ def _warp(values: Array, weights: Array, size: int) -> Array:
         design, root_counts = np.vander(0.5 * (levels[1:] + levels[:-1]), 4), np.sqrt(counts + 0.01 * counts.max())
         cubic = np.linalg.lstsq(design * root_counts[:, None], measured * root_counts)[0]
         cubic *= max(0.0, 1 - 6 / (counts @ (design @ cubic) ** 2 + 1e-9))  # less what is noise
-        # Beyond the measured levels the slope may go on rising, but never falls.
         within = np.clip(pieces, levels[0], levels[-1])
-        log_slopes = np.polyval(cubic, within) + np.clip(
-            np.polyval(np.polyder(cubic), within) * (pieces - within), 0, 5
-        )
+        rise = np.polyval(np.polyder(cubic), within) * (pieces - within)  # beyond the measured levels
+        log_slopes = np.polyval(cubic, within) + np.clip(rise, 0, 5)
+        # Points that have not reached a tail yet look like a wall there, so the slope may not fall far, nor for long.
+        log_slopes = np.maximum(log_slopes, cubic[-1] - np.clip(1.0 - 2 * np.abs(pieces - within), 0.3, None))
         offsets = quantiles - np.interp(levels, KNOTS, _integrated(log_slopes))
         precisions = counts * np.exp(-2 * design @ cubic)
         offset = 0.5 * (offsets[1:] + offsets[:-1]) @ precisions / precisions.sum()
