@@ -67,6 +67,8 @@ nav:
   - Constrained fits:
       - reconciliation.md
       - material-flows.md
+      - kinematic-and-vertex-fits.md
+      - reconciliation-methods.md
   - Files:
       - reading.md
       - saving.md
