@@ -11,6 +11,7 @@ import numpy as np
 from batpy.core.arrays import Array
 from batpy.core.errors import ModelError
 from batpy.evaluation.method import Layout
+from batpy.evaluation.overflow import vanishes
 
 _LINES_IF_UNCOUNTED = 200
 
@@ -24,6 +25,7 @@ class PlainLoop:
         self.function, self.layout, self.role, self.finite = function, layout, role, finite
         self.seconds_per_point = 0.0
         self.calls = 0
+        self._best: tuple[float, Array] = -math.inf, layout.values
 
     def seconds(self, count: int) -> float:
         return count * self.seconds_per_point
@@ -37,18 +39,28 @@ class PlainLoop:
         try:
             value = self.function(params.copy())
         except BaseException as error:
+            if isinstance(error, OverflowError) and self._vanishes(params):
+                return -math.inf
             error.add_note(f"{self.role} was called with {self.layout.describe(params)}")
             raise
         if not isinstance(value, float):
             value = self._as_number(value, params)
         if not value < math.inf or (self.finite and value == -math.inf):
+            if math.isnan(value) and self._vanishes(params):
+                return -math.inf
             remedy = (
                 "An observable must be finite wherever the posterior is not zero."
                 if self.finite
                 else "Narrow the ranges so that such points cannot occur, or return -inf where they are impossible."
             )
             raise ModelError(f"{self.role} returned {value} at {self.layout.describe(params)}. {remedy}")
+        if value > self._best[0]:
+            self._best = value, params.copy()
         return value
+
+    def _vanishes(self, params: Array) -> bool:
+        value, point = self._best
+        return not self.finite and value > -math.inf and vanishes(self.function, params, point, value)
 
     def _as_number(self, value: Any, params: Array) -> float:
         array = np.asarray(value)

@@ -89,6 +89,33 @@ def test_an_improper_posterior_names_its_parameters(function, limits, named):
         Formula(function, a=(-np.inf, np.inf), b=limits).sample(seed=1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_search_does_not_run_into_overflows_on_infinite_ranges(seed):
+    x = np.linspace(0, 50, 40)
+    y, everywhere = np.random.default_rng(1).normal(2 + 0.1 * x), (-np.inf, np.inf)
+    model = Formula(
+        lambda p: np.sum(stats.norm.logpdf(y, p[0] + p[1] * x, np.exp(p[2]))), a=everywhere, b=everywhere, c=everywhere
+    )
+    line = stats.linregress(x, y)
+    assert_moments(model.sample(seed=seed), "b", line.slope, line.stderr * stats.t(38).std())
+
+
+def test_a_nan_from_an_underflow_far_from_the_peak_is_no_mistake():
+    times, counts = np.arange(0.5, 12), np.array([9, 7, 3, 2, 1, 1, 0, 0, 0, 0, 0, 0])
+    exact = Formula(lambda p: np.sum(batpy.logpdf.poisson(counts, 12 * np.exp(-times / p[0]))), tau=(0, 20))
+    by_hand = Formula(
+        lambda p: np.sum(counts * np.log(np.exp(-times / p[0])) - 12 * np.exp(-times / p[0])), tau=(0, 20)
+    )
+    assert np.isnan(np.errstate(all="ignore")(by_hand.log_likelihood)(np.array([0.01])))
+    expected = exact.sample(seed=1, ess=100_000).marginal("tau")
+    assert_moments(by_hand.sample(seed=1), "tau", expected.mean, expected.std)
+
+
+def test_a_nan_from_an_overflow_on_a_plateau_is_one():
+    with pytest.raises(batpy.ModelError, match="returned nan at x = "):
+        Formula(lambda p: np.log(np.exp(p[0]) / (1 + np.exp(p[0]))), x=(-10, 1000)).sample(seed=1)
+
+
 def test_long_but_proper_tails_on_an_infinite_range():
     posterior = Formula(lambda p: -np.log1p(p[0] ** 2), x=(-np.inf, np.inf)).sample(seed=1)
     assert stats.kstest(posterior["x"].ravel(), stats.cauchy.cdf).statistic < 0.02
