@@ -135,7 +135,12 @@ class Traced(NDArrayOperatorsMixin):
 
     def _apply(self, function: Any, *arguments: Any, **options: Any) -> Any:
         examples = function(*_example(arguments), **_example(options))
-        values = _twin(function)(*_value(arguments), **_value(options))
+        if _leaves_last_axis(function, arguments, options):
+            # XLA's loops run along the last axis, and are 40 times slower where that holds the one point.
+            inner = [value[..., 0] if np.ndim(value) else value for value in _value(arguments)]
+            values = _twin(function)(*inner, **options)[..., None]
+        else:
+            values = _twin(function)(*_value(arguments), **_value(options))
         if function in (np.matmul, np.einsum):
             self.recording.large_products |= max(map(np.size, arguments)) >= _LARGE_MATRIX
         if not isinstance(examples, tuple | list):
@@ -144,6 +149,17 @@ class Traced(NDArrayOperatorsMixin):
 
     def _result(self, example: Any, value: Any) -> "Traced":
         return Traced(np.array(example), jnp.asarray(value, example.dtype), self.recording)
+
+
+def _leaves_last_axis(function: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether all arrays end in an axis of length 1, which this elementwise function or reduction passes through."""
+    shapes = [np.shape(argument) for argument in _example(arguments)]
+    if {shape[-1] for shape in shapes if shape} != {1}:
+        return False
+    if function in _REDUCTIONS.values() or function is np.mean:
+        axes = options.get("axis")
+        return isinstance(axes, tuple) and all(0 <= axis < len(shapes[0]) - 1 for axis in axes)
+    return function is np.where or (isinstance(function, np.ufunc) and function.signature is None)
 
 
 def _twin(function: Any) -> Callable[..., Any]:
