@@ -261,6 +261,7 @@ def test_a_task_that_kills_every_dask_worker_gives_an_error(client):
 def test_a_cluster_that_loses_all_workers_gives_an_error(client):
     import dask
 
+    client.wait_for_workers(2, timeout=120)
     with dask.config.set({"distributed.scheduler.no-workers-timeout": "1 s"}), Workers(executor=client) as pool:
         assert list(pool.map(abs, [-1])) == [1]
         client.cluster.scale(0)
