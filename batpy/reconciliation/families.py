@@ -17,6 +17,7 @@ from batpy.stats.weights import log_sum
 
 _SCORES = np.linspace(-7.0, 7.0, 281)
 _SCORE_WEIGHTS = np.exp(-0.5 * _SCORES**2) / np.exp(-0.5 * _SCORES**2).sum()
+_DEEP_VALLEY = 3.0  # in the log density
 _LARGEST_FAR_SHARE = 0.02  # of a variance, from beyond 6 standard scores
 
 
@@ -71,6 +72,15 @@ def moments(density: Density) -> tuple[float, float]:
         return mean, math.sqrt(squares.sum())
     low, median, high = np.interp([-1.0, 0.0, 1.0], _SCORES, values)
     return median, 0.5 * (high - low)
+
+
+def has_separate_peaks(density: Density) -> bool:
+    """Whether a deep valley parts the density's bulk."""
+    if not density.proper or isinstance(uncut(density), Normal | Flat | Trapezoidal | Scipy):
+        return False
+    heights = density.logpdf(np.linspace(*density.ppf(np.array([0.002, 0.998])), 2000))
+    rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
+    return bool((heights < rims - _DEEP_VALLEY).any())
 
 
 def score_against(density: Density, mean: float, width: float) -> float:

@@ -92,7 +92,7 @@ class ConstrainedProblem(Problem):
     def own_start(self, options: SampleOptions, seed: int) -> Start:
         analysis, rng = self.analysis, stream(seed, PRE_RUN_STREAM)
         if options.proposal == "prior":
-            return from_prior.pre_run(analysis, rng, options.chains or DEFAULT_CHAINS)
+            return from_prior.pre_run(analysis, rng, options.chains or DEFAULT_CHAINS, options.ess is not None)
         if options.proposal != "auto" or options.start is not None:
             if analysis.reduction.implicit:
                 raise ModelError(

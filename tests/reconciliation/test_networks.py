@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import linalg, stats
+from scipy import linalg, optimize, stats
 
 import batpy
 from batpy.reconciliation.sampling.sweeps import kernel, terms
+from batpy.reconciliation.solving.analysis import analyse
 from benchmarks.flow_networks import coverage, network, true_flows
 from tests.reconciliation.cases import CASES, assert_matches, build, model_of
 
@@ -106,6 +107,34 @@ def test_labels_follow_the_rank_in_any_units_and_order(seed):
     fit = model.gaussian_approximation()
     assert [fit.status[f"f{index}"] for index in range(15)] == expected.tolist()
     assert fit.dof == len(checks) and fit.chi2 < 1e-12
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=8, derandomize=True, deadline=None)
+def test_limits_of_unobservable_flows_allow_what_a_linear_programme_allows(seed):
+    rng = np.random.default_rng(seed)
+    matrix, truth = true_flows(24, rng)
+    measured, model = np.append(True, rng.random(23) < 0.45), batpy.BCReconciliation()
+    for index, value in enumerate(truth):
+        if measured[index]:
+            model.add_measurement(f"f{index}", value, 2 * value)
+        else:
+            model.add_unobserved(f"f{index}", lower=0)
+    model.add_linear_constraints(matrix)
+    found = analyse(model)
+    system, kept = found.system, np.array([found.status[f"f{index}"] != "unobservable" for index in range(24)])
+    y = truth[kept][found.reduction.free, None] * rng.normal(1, 0.6, (len(found.reduction.free), 8))
+    for x in found.reduction.lift(y)[0].T:
+        bounds = np.tile([0.0, np.inf], (24, 1))
+        bounds[kept] = x[:, None] + [-1e-9, 1e-9]
+        exists = optimize.linprog(np.zeros(24), A_eq=matrix, b_eq=np.zeros(len(matrix)), bounds=bounds).success
+        assert system.allows(x[:, None])[0] == (exists and (x[~measured[kept]] >= 0).all())
+
+
+def test_separate_peaks_among_many_variables():
+    model = model_of({f"x{index}": (0, 1) for index in range(12)}, ["b = x0 + y"], ["y"])
+    model.add_measurement("b", batpy.priors.Mixture([stats.norm(-100, 0.5), stats.norm(100, 0.5)], [0.3, 0.7]))
+    assert (model.sample(seed=1, ess=2000)["b"] > 0).mean() == pytest.approx(0.7, abs=0.045)
 
 
 def test_proposals_from_the_prior_die_where_the_default_holds():

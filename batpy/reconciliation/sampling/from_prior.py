@@ -1,5 +1,6 @@
 """Fruehwirth and Cencic's independence sampler: the free variables are proposed from their own densities."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,8 +32,11 @@ class FromPrior(Independent):
         return y, np.fmax(system.log_density(x, reduction.free) + log_jacobian, -np.inf)
 
 
-def pre_run(analysis: Analysis, rng: np.random.Generator, chains: int) -> Start:
-    """The start of the sampler, or an error that says why it cannot serve."""
+def pre_run(analysis: Analysis, rng: np.random.Generator, chains: int, for_ess: bool) -> Start:
+    """The start of the sampler, or an error that says why it cannot serve.
+
+    A run `for_ess` is thinned, and refused if it would take too long. In any other an iteration is one proposal.
+    """
     system, reduction = analysis.system, analysis.reduction
     if reduction.implicit:
         texts = listed(curve.text for curve in reduction.implicit)
@@ -41,9 +45,12 @@ def pre_run(analysis: Analysis, rng: np.random.Generator, chains: int) -> Start:
         raise ModelError(f'proposal="prior" needs a prior for {listed(system.named(unknown))}. Use proposal="auto".')
     kernel = FromPrior(min(_MOST_AT_ONCE, _VALUES_AT_ONCE // system.size), 1)
     y, log_weights = kernel.propose(analysis, rng, kernel.batch)
-    if not np.isfinite(log_weights).any():
+    time = independence_time(log_weights)
+    if time > (kernel.batch / 5 if for_ess else kernel.batch * 2):
+        rate = "zero" if time == np.inf else f"only about {2 / time:.1g}"
         raise ConvergenceError(
-            f'With proposal="prior" the acceptance rate is zero: all {kernel.batch:,} proposals break a limit. The '
-            'problem is too large for this sampler, or its measurements conflict. Use proposal="auto".'
+            f'With proposal="prior" the acceptance rate is {rate} in {kernel.batch:,} proposals. The problem is too '
+            'large for this sampler, or its measurements conflict. Use proposal="auto".'
         )
-    return kernel.start(analysis, y, log_weights, rng, chains)
+    start = kernel.start(analysis, y, log_weights, rng, chains)
+    return start if for_ess else dataclasses.replace(start, kernel=kernel)

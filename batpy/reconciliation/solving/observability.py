@@ -7,12 +7,12 @@ from batpy.core.errors import ModelError
 from batpy.reconciliation.joint import FLAT, MEASURED
 from batpy.reconciliation.solving.elimination import DIFFERENCED, EXACT, eliminate
 from batpy.reconciliation.solving.feasibility import limits_as_rows
+from batpy.reconciliation.solving.projection import projected
 from batpy.reconciliation.solving.system import Curve, Linear, System, listed
 
 REDUNDANT, NONREDUNDANT, OBSERVABLE, UNOBSERVABLE = "redundant", "nonredundant", "observable", "unobservable"
 FROM_PRIOR, CONSTANT, DERIVED = "from prior", "constant", "derived"
 
-_MOST_INEQUALITIES = 20_000
 _CLEARLY_POSITIVE = 3.0  # standard deviations
 
 
@@ -59,7 +59,7 @@ def without_unobservable(system: System, hidden: Array, point: Array, wanted: Li
     stacked, first, second = system.equations + walls + wanted, len(system.equations), len(walls)
     rows, pivots, _ = eliminate(stacked.rows, system.scales * hidden, equations=first)
     reduced = Linear(rows, stacked.texts)
-    walls = _projected(system, reduced.take(first + np.arange(second)), hidden)
+    walls = projected(system, reduced.take(first + np.arange(second)), hidden)
     wanted = reduced.take(np.arange(first + second, len(rows)))
 
     def narrow(linear: Linear) -> Linear:
@@ -108,36 +108,3 @@ def _always_solvable(system: System, hidden: Array, curve: Curve) -> bool:
         and (system.lower[column] == -np.inf or (system.lower[column] == 0 and one_sign[others].all()))
         for column in curve.columns[hidden[curve.columns]]
     )
-
-
-def _projected(system: System, walls: Linear, hidden: Array) -> Linear:
-    """What the inequalities demand of the other variables, by Fourier-Motzkin elimination of the hidden ones."""
-    while True:
-        walls = _binding(system, walls, hidden)
-        above, below = (walls.matrix > 0).sum(axis=0), (walls.matrix < 0).sum(axis=0)
-        left = np.flatnonzero(hidden & (above + below > 0))
-        if not len(left):
-            return walls
-        column = left[(above * below - above - below)[left].argmin()]
-        if len(walls) + above[column] * below[column] > _MOST_INEQUALITIES:
-            raise ModelError(
-                f"Too many unobservable variables with limits hang together: {listed(system.named(left))}. Measure "
-                "some of them, or give them finite limits or a prior."
-            )
-        factors = walls.rows[:, column]
-        first, second = (each.ravel() for each in np.meshgrid(np.flatnonzero(factors > 0), np.flatnonzero(factors < 0)))
-        one, other = walls.rows[first] / factors[first, None], walls.rows[second] / factors[second, None]
-        joined = np.where(np.abs(one - other) > EXACT * np.abs(one), one - other, 0.0)
-        walls = walls.take(factors == 0) + Linear(joined, tuple(walls.texts[row] for row in first))
-
-
-def _binding(system: System, walls: Linear, hidden: Array) -> Linear:
-    """The inequalities that neither repeat another nor follow from the limits of the variables that stay."""
-    lower, upper = np.where(hidden, -np.inf, system.lower), np.where(hidden, np.inf, system.upper)
-    entries = walls.sparse.tocoo()
-    least = np.bincount(
-        entries.row, entries.data * np.where(entries.data > 0, lower[entries.col], upper[entries.col]), len(walls)
-    )
-    walls = walls.take(walls.matrix.any(axis=1) & ~(least + walls.rows[:, -1] >= 0))
-    distinct = {(row / np.abs(row).max() + 0.0).tobytes(): index for index, row in enumerate(walls.rows)}
-    return walls.take(np.array(sorted(distinct.values()), int))

@@ -10,6 +10,7 @@ from scipy import sparse
 from batpy.core.arrays import Array
 from batpy.core.target import Target
 from batpy.engines.sampling.kernel import Block, Kernel, Start
+from batpy.reconciliation.families import has_separate_peaks
 from batpy.reconciliation.sampling.sweeps.directions import sparse_solutions, whitened
 from batpy.reconciliation.sampling.sweeps.terms import PAIR, TABLE, Terms, ratios_of
 from batpy.reconciliation.sampling.target import block_of, constrained, course
@@ -18,6 +19,7 @@ from batpy.stats.convergence import effective_size
 
 _CHAINS = 32
 _MOST_FREE_FOR_A_MIXTURE = 8
+_MOST_FREE_WITH_PEAKS = 60
 _FIRST_LENGTH = 1.6  # standard deviations
 _WANTED_ACCEPTANCE = 0.42
 _LEAP_SHARE = 0.15
@@ -36,8 +38,11 @@ def can_sample(analysis: Analysis) -> bool:
 
 
 def suits(analysis: Analysis) -> bool:
-    """Whether sweeps serve better than independent proposals, which excel in few dimensions."""
-    return len(analysis.reduction.free) > _MOST_FREE_FOR_A_MIXTURE and can_sample(analysis)
+    """Whether sweeps serve better than a learned mixture, which excels in few dimensions and with separate peaks."""
+    size = len(analysis.reduction.free)
+    if size <= _MOST_FREE_FOR_A_MIXTURE or not can_sample(analysis):
+        return False
+    return size > _MOST_FREE_WITH_PEAKS or not any(map(has_separate_peaks, analysis.system.density.marginals))
 
 
 Arrays = tuple[Array, Array, Array]
@@ -75,6 +80,8 @@ class Sweeps(Kernel):
         work = len(self.touched[1]) * self.stride
         steps = int(np.clip(min(_BLOCK_VALUES / system.size, _BLOCK_TERMS / work) / state.shape[1], 8, 256))
         forms, state, accepted = self.run(state, rng, steps)
+        # Afresh from the free variables, so that no rounding adds up along a chain.
+        forms = self.forms_at(forms[self.free].reshape(len(self.free), -1)).reshape(forms.shape)
         forms[self.ratios[:, 0]] = forms[self.ratios[:, 1]] / forms[self.ratios[:, 2]]
         return block_of(system, forms[: system.size], state, accepted.mean(axis=0))
 
@@ -100,7 +107,11 @@ class Sweeps(Kernel):
         factors = rng.uniform(0.6, 1.4, (steps, self.stride, len(self.lengths)))
         if self.leaps.any():
             leaping = self.leaps & (rng.random(factors.shape) < _LEAP_SHARE)
-            factors[leaping] = _LONGEST_LEAP ** rng.random(leaping.sum())
+            # Tuning fits a length to one peak, but a leap must span the whole density.
+            longest = np.broadcast_to(
+                _LONGEST_LEAP * np.maximum(1.0, 0.1 * _FIRST_LENGTH / self.lengths), factors.shape
+            )
+            factors[leaping] = longest[leaping] ** rng.random(leaping.sum())
         return factors * self.lengths
 
 

@@ -12,7 +12,7 @@ from batpy.core.priors import Density, Flat, Mixture, SplitNormal
 from batpy.core.priors.corners import Trapezoidal
 from batpy.core.priors.gaussian_mixture import Normal
 from batpy.reconciliation.constraints import Formula
-from batpy.reconciliation.families import moments, normal_scores, scipy_family, uncut
+from batpy.reconciliation.families import has_separate_peaks, moments, normal_scores, scipy_family, uncut
 from batpy.reconciliation.joint import Copula
 from batpy.reconciliation.solving.system import Curve, Linear, System
 
@@ -128,6 +128,8 @@ class Terms:
         (kind, shape), gaussian = _closed_form(uncut(core)), uncut(wide)
         whole = wide.lower <= limits[0] and limits[1] <= wide.upper
         if len(density.components) != 2 or kind == TABLE or not isinstance(gaussian, Normal) or not whole:
+            return False
+        if has_separate_peaks(density):  # its width is then not that of its core
             return False
         a, b, c, d = shape = (*shape, 0.0)[:4]
         x = float(core.ppf(0.5))
