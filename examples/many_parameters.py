@@ -25,7 +25,7 @@ class Combination(batpy.BCModel):
 rng = np.random.default_rng(1)
 errors = rng.uniform(0.5, 1.5, 60)
 model = Combination(rng.normal(10.0, np.hypot(0.8, errors)), errors)
-posterior = model.sample(seed=1, ess=500, proposal="hamiltonian")
+posterior = model.sample(seed=1, ess=500)
 print(posterior.run.method)
 print(posterior.marginal("truth"))
 print(posterior.marginal("scatter"))

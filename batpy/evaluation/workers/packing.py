@@ -71,7 +71,7 @@ class _Pickler(cloudpickle.Pickler):
 
 
 def _is_c_function(value: Any) -> bool:
-    return isinstance(value, ctypes._CFuncPtr) and hasattr(value, "__name__")
+    return isinstance(value, ctypes._CFuncPtr) and hasattr(value, "__name__")  # type: ignore[attr-defined]
 
 
 def _c_function(library: str, name: str, argtypes: Any, restype: Any) -> Any:

@@ -18,7 +18,7 @@ from batpy.engines.sampling.gradient.dynamics import Chains, Dynamics
 _TIED = 3e-3  # a partial correlation
 _FEWEST_TIES = 3
 _MOST_HUBS = 24
-_FUNNEL = 0.25  # change in the logarithm of a width, over one standard deviation of a hub
+_FUNNEL = 0.08  # change in the logarithm of a width, over one standard deviation of a hub
 _NEWTON_STEPS = 3
 _LONGEST_NEWTON_STEP = 30.0  # spreads
 _STEP_IN_SPREADS = 2.0
