@@ -12,6 +12,7 @@ from batpy.reconciliation.joint import FLAT
 from batpy.reconciliation.sampling.independent import Independent
 from batpy.reconciliation.solving.analysis import Analysis
 from batpy.reconciliation.solving.system import listed
+from batpy.stats.weights import independence_time
 
 _VALUES_AT_ONCE = 2_000_000
 _MOST_AT_ONCE = 20_000
