@@ -160,7 +160,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
     """
     space, size = Space(target, Chart.of(target)), target.size
     climbs = EXPLORATIONS * int(
-        np.clip(0.4 * seconds / (space.cost * (2 * size + 4) * (10 + size)) / EXPLORATIONS, 2, 10)
+        np.clip(0.4 * seconds / (space.cost * (2 * size + 4) * (10 + size)) / EXPLORATIONS, 1 + (size <= 30), 10)
     )
     prior_draws = target.draw_prior(rng, 500).T
     starts = _starts(target, rng, climbs, hints)
@@ -198,8 +198,10 @@ def _starts(target: Target, rng: np.random.Generator, count: int, hints: Array |
         if hints is None:
             raise
         return np.repeat(hints, EXPLORATIONS, axis=0).T
-    groups = np.array_split(np.arange(count // 2, len(points)), count - count // 2)
-    chosen = [*range(min(count // 2, len(points))), *(g[densities[g].argmax()] for g in groups if len(g))]
+    plain = min(count // 2, len(points))
+    each = max(1, (len(points) - plain) // (count - count // 2))
+    groups = plain + np.arange((len(points) - plain) // each * each).reshape(-1, each)
+    chosen = np.append(np.arange(plain), groups[:, 0] + densities[groups].argmax(axis=1))[:count]
     return (points[chosen] if hints is None else np.vstack([hints, points[chosen]])).T
 
 
@@ -224,9 +226,9 @@ def _screened(summits: Summits, rng: np.random.Generator, seconds: float) -> Scr
     each = space.target.cost + 2e-8 * size * (1 + len(weighty) / 4)
     thorough = min(400 * 5.0 ** min(size, 4.5), max(4 * seconds, _THOROUGH_SECONDS) / each)
     if len(weighty) > 1:
-        count = min(thorough, 12 * seconds / each)
+        count = min(thorough, 3 * seconds / each)
     else:
-        count = min(400 * 3.0 ** min(size, 6), 0.5 * seconds / each)
+        count = min(400 * 3.0 ** min(size, 6), 0.3 * seconds / each)
     basins, fewest = _in_parameters(space, summits.mixture(weighty)), 100 + 40 * size
     return screen(space.target, basins, rng, int(max(count, fewest)), int(thorough) * (size <= _LARGEST_SCREENED_SIZE))
 

@@ -133,7 +133,7 @@ class Space:
     @property
     def cost(self) -> float:
         """Estimated seconds for one point, the sampler's own share included."""
-        return self.target.cost + 6e-8 + 3e-8 * self.size
+        return self.target.cost + 1.2e-7 + 3e-8 * self.size
 
     def points(self, y: Array) -> Array:
         return self.target.wrap(self.chart.to_points(y)[0].T).T

@@ -40,17 +40,18 @@ def climb(height: Height, starts: Array, widths: Array) -> Climbs:
         if not len(active):
             break
         slope, scales = _differences(height, y, level, steps, widths)
-        steps = np.maximum(np.clip(_STEP_IN_WIDTHS * scales, 1e-3 * steps, 30 * steps), 1e-15 * np.abs(y))
+        steps = np.maximum(np.minimum(_STEP_IN_WIDTHS * scales, 30 * steps), 1e-3 * steps + 1e-15 * np.abs(y))
         inverse = _updated(inverse, move, old_slope - slope, scales)
         direction = (inverse @ slope[..., None])[..., 0]
-        promise = np.vecdot(direction, slope)
+        promise, before, aim = np.vecdot(direction, slope), y, y + direction
         direction *= np.minimum(1.0, radius / np.maximum(np.abs(direction / widths).max(axis=1), 1e-300))[:, None]
         tried = y[:, None] + _TRIED_LENGTHS[:, None] * direction[:, None]
         levels = height(tried.reshape(-1, size).T).reshape(len(y), -1)
         gain = levels.max(axis=1) - level
-        move = np.where(gain > 0, _TRIED_LENGTHS[levels.argmax(axis=1)], 0.0)[:, None] * direction
-        length = np.abs(np.where(gain[:, None] > 0, move, 0.002 * direction) / widths).max(axis=1)
-        radius = np.clip(np.where(gain > 0, np.maximum(radius, length), length), 1e-300, 3.0)
+        gained = gain > 0
+        lengths = _TRIED_LENGTHS[levels.argmax(axis=1)] * gained
+        move, reach = lengths[:, None] * direction, np.abs(direction / widths).max(axis=1)
+        radius = np.minimum(np.where(gained, np.maximum(radius, lengths * reach), 0.002 * reach + 1e-300), 3.0)
         y, level, old_slope = y + move, level + np.maximum(gain, 0.0), slope
         quiet = np.where(gain < _SETTLED, quiet + np.where(promise < 2 * _SETTLED, 3, 1), 0)
         ends[active], end_heights[active] = y, level
@@ -58,7 +59,8 @@ def climb(height: Height, starts: Array, widths: Array) -> Climbs:
         covariances[active[done]], settled[active[done]] = inverse[done], promise[done] < 1
         if settled.any():
             top = np.flatnonzero(settled)[end_heights[settled].argmax()]
-            following = ~done & _on_the_hill(y - ends[top], end_heights[top] - level, covariances[top])
+            offsets = np.array([before, aim, y]) - ends[top]
+            following = ~done & _bound_for(offsets, end_heights[top] - level, covariances[top])
             for field in (ends, end_heights, covariances, settled):
                 field[active[following]] = field[top]
             done |= following
@@ -69,13 +71,18 @@ def climb(height: Height, starts: Array, widths: Array) -> Climbs:
     return Climbs(ends.T, end_heights, covariances, settled)
 
 
-def _on_the_hill(offsets: Array, drops: Array, covariance: Array) -> Array:
-    """Which climbs lie near a summit, about as far below it as its Gaussian says. They would only end there too."""
+def _bound_for(offsets: Array, drops: Array, covariance: Array) -> Array:
+    """Which climbs would only end on a known summit too, which lies `drops` above them.
+
+    `offsets` from it are those of their last points, of the summits that they predicted there, and of their new points.
+    Either they predict that summit, or they are near it and as far below it as its Gaussian says.
+    """
     try:
-        expected = 0.5 * np.vecdot(offsets, np.linalg.solve(covariance, offsets.T).T)
+        before, aim, expected = 0.5 * np.vecdot(offsets, offsets @ np.linalg.inv(covariance))
     except np.linalg.LinAlgError:
         return np.zeros(len(drops), bool)
-    return (expected < len(covariance) + 10) & (drops > -_SETTLED) & (np.abs(drops - expected) < 0.4 * expected + 0.2)
+    near = (expected < len(covariance) + 10) & (np.abs(drops - expected) < 0.4 * expected + 0.2)
+    return (drops > -_SETTLED) & (near | ((aim < 0.25 * before) & (expected < 0.25 * before)))
 
 
 def _differences(height: Height, y: Array, level: Array, steps: Array, widths: Array) -> tuple[Array, Array]:
@@ -87,13 +94,15 @@ def _differences(height: Height, y: Array, level: Array, steps: Array, widths: A
     stencil[axes, 0, :, axes] += steps.T
     stencil[axes, 1, :, axes] -= steps.T
     up, down = height(stencil.reshape(size, -1)).reshape(2, count, size) - level[:, None]
-    walled = np.isinf(up) | np.isinf(down)
-    # At a wall, use the open side, and only to move away from it.
-    slope = np.where(walled, np.fmax(up, 0) - np.fmax(down, 0), 0.5 * (up - down)) / steps
-    bend = np.where(walled, np.abs(slope * steps) ** 2 + 1e-2, np.abs(up + down))
+    slope, bend = 0.5 * (up - down), np.abs(up + down)
+    if (walled := np.isinf(up) | np.isinf(down)).any():  # use the open side, and only to move away from the wall
+        slope = np.where(walled, np.fmax(up, 0) - np.fmax(down, 0), slope)
+        bend = np.where(walled, slope**2 + 1e-2, bend)
     scales = steps / np.sqrt(np.maximum(bend, 1e-300))
     # Far down a slope rounding hides the bend, unless the steps stay long.
-    return np.nan_to_num(slope), np.minimum(scales * np.sqrt(1 + 1e-9 * np.abs(level))[:, None], widths)
+    return np.minimum(np.maximum(slope / steps, -1e300), 1e300), np.minimum(
+        scales * np.sqrt(1 + 1e-9 * np.abs(level))[:, None], widths
+    )
 
 
 def _updated(inverse: Array, move: Array, change: Array, scales: Array) -> Array:
@@ -106,7 +115,8 @@ def _updated(inverse: Array, move: Array, change: Array, scales: Array) -> Array
     fresh = ~(
         (curvature > 0) & (np.diagonal(updated, axis1=1, axis2=2) > 0).all(axis=1) & np.isfinite(half).all(axis=1)
     )
-    updated[fresh] = scales[fresh, None] ** 2 * np.eye(move.shape[1])
+    if fresh.any():
+        updated[fresh] = scales[fresh, None] ** 2 * np.eye(move.shape[1])
     return updated
 
 

@@ -113,8 +113,11 @@ def _regress(
 
 def _candidates(base: Array, residuals: Array, weights: Array, cubic: bool) -> list[tuple[int, ...]]:
     """The terms that the residuals correlate with most."""
-    residuals = residuals - weights @ residuals / weights.sum()
-    pulls, doubts = weights * residuals, weights**2 * (weights @ residuals**2 / weights.sum()) + 1e-300
+    weights = weights / weights.sum()
+    residuals = residuals - weights @ residuals
+    residuals /= math.sqrt(weights @ residuals**2) + 1e-300
+    # Single precision is enough to pick them, and twice as fast.
+    base, pulls, doubts = (part.astype(np.float32) for part in (base, weights * residuals, weights**2 + 1e-20))
     squares = base * base
     first, second = (index[1:] for index in np.tril_indices(len(base)))
     sums, variances = ((base * pulls) @ base.T)[first, second], ((squares * doubts) @ squares.T)[first, second]

@@ -55,20 +55,20 @@ class Learner:
         return trial
 
     def first_count(self) -> int:
-        cheap = 1500 + 10 * self._numbers
+        cheap = min(1500 + 10 * self._numbers, 4000)
         return int(max(min(cheap, 0.02 / self.space.cost), min(cheap, 300 + 0.1 * self.planned_ess)))
 
     def bend(self, best: Trial, root: Array | None) -> Trial:
         """Try bent Gaussians while that pays, and return the best trial. `root` is as for `fit_bend`."""
         latest, idle, size = best, 0, self.space.size
         for _ in range(_MOST_BENDS):
-            count, fitting = self._next_count(latest, 1), 1e-3 * size * (1 + size / 20)
+            count, fitting = self._next_count(latest, 1), 6e-4 * size * (1 + size / 15)
             if latest.time > _GOOD_BENT_TIME:  # draws are what it lacks, so spend as much on them as on the fit
                 count = max(count, int(fitting / (self.space.cost + 5e-8 * size)))
             if idle >= 2 or not self._pays(best, count, fitting, idle):
                 break
             self._spread_if_thin(latest)
-            training = self.pool.training().flattened(self.rng, 3000 + 200 * size)
+            training = self.pool.training().flattened(self.rng, 2000 + 150 * size)
             latest = self.attempt(count, fit_bend(root, training.y, training.weights))
             if latest.effective_draws > 3:  # the earlier points lack the tails that their proposals did not reach
                 self.pool.fade(0.3, spared=1)
@@ -84,7 +84,7 @@ class Learner:
         latest, idle, gaps = best, 0, list[float]()  # the share of the posterior that each hunt turned up
         for _ in range(_MOST_ROUNDS):
             count = self._next_count(latest, len(self.mixture))
-            fitting = 2e-3 + 40 * self._training_size(2 * len(self.mixture)) * self.mixture.cost
+            fitting = 1e-3 + 20 * self._training_size(2 * len(self.mixture)) * self.mixture.cost
             surprised = self.add_peaks(surprising_draws(self.mixture, latest), latest.log_evidence)
             hunted = not (gaps and gaps[-1] < _NEGLIGIBLE_GAP) and self._hunt(best)
             if hunted and len(gaps) >= _MOST_HUNTS:
@@ -152,7 +152,7 @@ class Learner:
 
     def _better(self, best: Trial, latest: Trial) -> tuple[Trial, bool]:
         """The better of two trials, each also judged on the other's draws, and whether the latest is clearly so."""
-        old = best.rechecked(latest)
+        old = best.rechecked(latest) if best.time < 2 * latest.time else best
         new = latest.rechecked(best) if best.effective_draws > 0.2 * latest.effective_draws else latest
         return (new if self._seconds(new) < 1.2 * self._seconds(old) else old), new.time < 0.85 * old.time
 
@@ -160,7 +160,7 @@ class Learner:
         """Whether another round, with `fitting` seconds of fitting and `count` draws, is likely to be worth it."""
         if best.effective_draws < 100:
             return True
-        saving = 0.5 ** (1 + idle) * self._seconds(best) * (1 - _BEST_TIME / best.time)
+        saving = 0.8 * 0.4**idle * self._seconds(best) * (1 - _BEST_TIME / best.time)
         # Heavy weights mean tails that are covered badly, which costs accuracy before it costs time.
         heaviest = math.exp(best.log_weights.max() - log_sum(best.log_weights))
         if idle < 2 and heaviest > min(0.004, 40 / len(best.log_weights)) + 4 / count:

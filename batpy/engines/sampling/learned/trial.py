@@ -18,7 +18,7 @@ from batpy.stats.weights import holding_times, log_sum, normalised
 
 _TRIED_SHARE = 0.35
 _SHARES = (0.05, 0.15, 0.35)
-_MOST_RECHECKED = 20_000
+_MOST_RECHECKED = 10_000
 _THIN, _UNCOVERED = math.log(50.0), math.log(300.0)  # posterior over proposal
 
 
