@@ -20,7 +20,8 @@ from batpy.engines.sampling.learned.independence import Independence
 from batpy.model.mode_finding import Request, locate
 from batpy.model.ownership import check_posterior
 from batpy.model.problem import Problem
-from batpy.model.sampling import sample
+from batpy.model.sample_options import SampleOptions
+from batpy.model.sampling_run import run_chains
 from batpy.results.posterior import Posterior
 
 _BRIDGE_ROUNDS = 5
@@ -32,19 +33,16 @@ _LAPLACE_CHECK = 0.03
 class Integration:
     """One integral of `problem`, with what the attempts at it leave behind.
 
-    `options` are those for `sample`, and explorations also start from `hints[point, parameter]`. `skipped` says why
-    methods failed, and `sampling_calls` counts the likelihood calls of the chains that were run.
+    Explorations also start from `hints[point, parameter]`. `skipped` says why methods failed.
     """
 
     problem: Problem
     rng: np.random.Generator
     precision: float
     max_calls: int | None
-    options: dict[str, Any]
     posterior: Posterior | None = None
     hints: Array | None = None
     skipped: list[str] = dataclasses.field(default_factory=list)
-    sampling_calls: int = 0
 
     @property
     def goal(self) -> Goal:
@@ -88,13 +86,14 @@ def _bridge(work: Integration) -> Estimate:
     if posterior is not None:
         check_posterior(work.problem, posterior, likelihood=True)
     for _ in range(_BRIDGE_ROUNDS):
-        posterior = posterior or _sampled(work, ess)
+        before = work.problem.likelihood.calls
+        posterior = posterior or _sampled(work, ess, before + goal.calls)
         values = posterior.kept.values
         estimate = by_bridge(target, values[: target.size], values[-2] + values[-1], work.rng)
         if estimate.error <= goal.precision:
             return estimate
         # More draws also fit a better mixture, so the error falls faster than the square root says.
-        shortfall, calls = (estimate.error / goal.precision) ** 2, posterior.likelihood_calls or values[0].size
+        shortfall, calls = (estimate.error / goal.precision) ** 2, work.problem.likelihood.calls - before
         growth = float(np.clip(1.3 * shortfall, 2, 12))
         if growth * calls > goal.calls or growth * values.size > _MOST_BRIDGE_NUMBERS:
             break
@@ -102,13 +101,16 @@ def _bridge(work: Integration) -> Estimate:
     raise Unreliable(out_of_reach(estimate.log_value, estimate.error, shortfall * calls))
 
 
-def _sampled(work: Integration, ess: float) -> Posterior:
+def _sampled(work: Integration, ess: float, last_call: int) -> Posterior:
+    def check_budget(draws: Any) -> None:
+        if work.problem.likelihood.calls > last_call:
+            raise Unreliable(f"its chains had not converged after {work.goal.calls:,} likelihood calls")
+
+    options = SampleOptions(ess=round(ess), start=work.hints, callback=check_budget)
     try:
-        posterior = sample(work.problem.model, seed=work.rng, ess=round(ess), start=work.hints, **work.options)
+        return run_chains(work.problem, options, choose_seed(work.rng), None)
     except ConvergenceError as failure:
-        raise Unreliable("the chains did not converge") from failure
-    work.sampling_calls += posterior.likelihood_calls or 0
-    return posterior
+        raise Unreliable("its chains did not converge") from failure
 
 
 def _laplace(work: Integration) -> Estimate:
@@ -124,7 +126,6 @@ def _laplace(work: Integration) -> Estimate:
     log_volume = np.log(mode.errors.array).sum() + 0.5 * np.linalg.slogdet(2 * math.pi * mode.correlation)[1]
     value, rough = mode.log_posterior + float(log_volume), dataclasses.replace(work, precision=_LAPLACE_CHECK)
     check = rough.run("auto")
-    work.sampling_calls = rough.sampling_calls
     return Estimate(value, math.hypot(value - check.log_value, check.error), "Laplace's approximation")
 
 

@@ -62,7 +62,6 @@ def integrate(
     if isinstance(precision, bool) or not isinstance(precision, Real) or not 0 < float(precision) < math.inf:
         raise ModelError(f"precision is the error of ln Z, and must be a positive number, but got {precision!r}.")
     calls, seed = None if max_calls is None else whole_number("max_calls", max_calls), choose_seed(seed)
-    options = {"evaluator": evaluator, "workers": workers, "executor": executor}
 
     def work(problem: Problem) -> Evidence:
         if posterior is not None:
@@ -74,14 +73,14 @@ def integrate(
         prior = _prior_integral(problem, seed, _PRIOR_SHARE * precision, "plain" if evaluator == "plain" else "auto")
         rest = math.sqrt(precision**2 - prior.error**2)
         hints = None if start is None else start_points(problem, start)
-        integration = Integration(problem, stream(seed, _INTEGRAL_STREAM), rest, calls, options, posterior, hints)
+        integration = Integration(problem, stream(seed, _INTEGRAL_STREAM), rest, calls, posterior, hints)
         found = integration.run(method)
         return Evidence(
             problem.name,
             found.log_value - prior.log_value,
             math.hypot(found.error, prior.error),
             found.method,
-            problem.likelihood.calls + integration.sampling_calls,
+            problem.likelihood.calls,
             found.tail_index,
             prior.log_value if problem.target.joint_prior else None,
             tuple(integration.skipped),
@@ -106,7 +105,7 @@ def _prior_integral(problem: Problem, seed: int, precision: float, evaluator: st
             with np.errstate(all="ignore"):
                 if poles := divergent_limits(alone.target, supported_points(alone.target, rng, 4)[0]):
                     raise Improper(poles)
-            return Integration(alone, rng, precision, None, {"evaluator": evaluator}).run("auto")
+            return Integration(alone, rng, precision, None).run("auto")
         except Improper as failure:
             raise _improper(problem, failure.indices) from None
 

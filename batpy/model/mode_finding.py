@@ -2,10 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from numbers import Real
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,8 @@ from batpy.engines.optimization.surface import Surface
 from batpy.model.definition import Definition
 from batpy.model.mode_starts import Starts, given_starts
 from batpy.model.problem import Problem, solve
-from batpy.model.sampling import sample
+from batpy.model.sample_options import SampleOptions
+from batpy.model.sampling_run import run_chains
 from batpy.results.mode import LocalMode, Mode
 
 METHODS = ("auto", "minuit", "annealing", "monte-carlo", "mcmc")
@@ -31,7 +31,7 @@ _ESCAPED = 1e50
 
 
 class Request(NamedTuple):
-    """The options of `find_mode`, checked. `running` holds those that go on to `sample`."""
+    """The options of `find_mode`, checked."""
 
     methods: tuple[str, ...] = ("auto",)
     of: str = "posterior"
@@ -39,7 +39,6 @@ class Request(NamedTuple):
     minos: bool | tuple[str, ...] = False
     schedule: str | stochastic.Schedule = "cauchy"
     iterations: int | None = None
-    running: Mapping[str, Any] = MappingProxyType({})
 
 
 @suggests_options
@@ -79,8 +78,7 @@ def find_mode(
         raise ModelError(f"Minos needs a polished mode. Use method={[*methods, 'minuit']}.")
     names = (minos,) if isinstance(minos, str) else tuple(minos) if isinstance(minos, Iterable) else bool(minos)
     count = None if iterations is None else whole_number("iterations", iterations)
-    running = {"evaluator": evaluator, "workers": workers, "executor": executor}
-    request, chosen = Request(methods, of, start, names, _checked_schedule(schedule), count, running), choose_seed(seed)
+    request, chosen = Request(methods, of, start, names, _checked_schedule(schedule), count), choose_seed(seed)
     return solve(self, lambda problem: locate(problem, chosen, request), evaluator, workers, executor)
 
 
@@ -123,8 +121,8 @@ def _step(
     target, points = surface.target, None if starts is None else starts.points
     if method == "mcmc":
         if starts is None or not starts.explored:
-            length: dict[str, Any] = {"ess": 2000} if request.iterations is None else {"iterations": request.iterations}
-            posterior = sample(problem.model, seed=rng, start=points, **length, **request.running)
+            options = SampleOptions(None if request.iterations else 2000, request.iterations, start=points)
+            posterior = run_chains(problem, options, choose_seed(rng), None)
             starts = given_starts(problem, surface, posterior, method)
         assert starts is not None
         return _bare(surface, starts.points[0]), None, "the best point of the chains"

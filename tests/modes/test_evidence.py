@@ -95,6 +95,11 @@ def test_a_method_that_cannot_reach_the_precision_says_so():
         gaussian(8).integrate(method="sampled-mean", seed=1, max_calls=200_000)
 
 
+def test_the_chains_of_a_bridge_keep_to_the_budget():
+    with pytest.raises(batpy.ConvergenceError, match="not converged after 500 likelihood calls"):
+        gaussian(3).integrate(method="bridge", seed=1, max_calls=500)
+
+
 def test_precision_is_met():
     assert agrees(
         benchmark("efficiency").integrate(seed=1, precision=1e-3), REFERENCE["efficiency"]["log_evidence"], 1e-3
