@@ -27,7 +27,7 @@ def fit_bend(root: Array | None, y: Array, weights: Array) -> Bent:
     centre = y @ weights
     order = np.argsort(_oddness(y, weights))  # what is bent follows from what is not
     root = np.eye(size) if root is None else root.copy()
-    root[order] = np.linalg.qr(root[order].T, mode="r").T
+    root[order] = np.transpose(np.linalg.qr(root[order].T, mode="r"))
     white = np.linalg.inv(root) @ (y - centre[:, None])
     widths = np.abs(white) @ weights * math.sqrt(math.pi / 2) + 1e-300
     root, white = root * widths, white / widths[:, None]
