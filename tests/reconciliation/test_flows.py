@@ -1,6 +1,7 @@
 """Material flows from tables, and `batpy reconcile`."""
 
 import csv
+import re
 
 import numpy as np
 import openpyxl
@@ -107,6 +108,9 @@ def test_stocks_link_periods(flows):
     fit = flows(text).gaussian_approximation()
     assert [fit.values["use->out[2020]"], fit.errors["use->out[2020]"]] == pytest.approx([15, 5**0.5])
     assert fit.values["use stock[2020]"] == pytest.approx(105)
+    figure = flows(text).reconcile(seed=1).plot(period=2021)
+    assert any(re.fullmatch(r"use\nstock \+(19.9|20.0|20.1) ± 1.4", each.get_text()) for each in figure.axes[0].texts)
+    pyplot.close(figure)
 
 
 def test_coefficients_leave_the_input_alone(flows):

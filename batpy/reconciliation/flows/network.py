@@ -36,13 +36,15 @@ class FlowLayout:
     """How a table's rows and a model's variables belong together.
 
     `variables` names each row's quantity, and `readings` the variable that holds its measurement, which is another
-    for a repeated row. Either is "" where there is none. `boundary` lists the processes that are not balanced.
+    for a repeated row. Either is "" where there is none. `boundary` lists the processes that are not balanced,
+    and `changes` the stock changes, as flows from their process.
     """
 
     variables: tuple[str, ...]
     readings: tuple[str, ...]
     links: tuple[FlowLink, ...]
     boundary: tuple[str, ...]
+    changes: tuple[FlowLink, ...] = ()
 
 
 def _qualified(name: str, material: str, period: str) -> str:
@@ -94,7 +96,8 @@ class Network:
     def layout(self) -> FlowLayout:
         ends = ((end, link.material) for link in self.links for end in (link.source, link.target))
         boundary = dict.fromkeys(end for end, material in ends if end and (end, material) not in self._inner)
-        return FlowLayout(tuple(self.variables), tuple(self.readings), self.links, tuple(boundary))
+        changes = tuple(FlowLink(name, key[0], "", *key[1:]) for key, names in self._changes.items() for name in names)
+        return FlowLayout(tuple(self.variables), tuple(self.readings), self.links, tuple(boundary), changes)
 
     def _check_spelling(self, entries: Sequence[Entry]) -> None:
         """Two spellings of one process or material would silently cut the network."""

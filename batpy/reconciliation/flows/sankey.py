@@ -25,7 +25,8 @@ MOST_PANELS = 12
 _MOST_LABELS = 60
 _NODE_WIDTH = 0.014
 _THINNEST = 0.002
-_COLOURS = {"measured": BLUE, "computed": GREEN, "suspect": VERMILION, "unobservable, not to scale": GREY}
+_KINDS = {OBSERVABLE: "computed", FROM_PRIOR: "computed", UNOBSERVABLE: "unobservable, not to scale"}
+_COLOURS = {"measured": BLUE, "computed": GREEN, "suspect": VERMILION, _KINDS[UNOBSERVABLE]: GREY}
 
 
 def plot_sankey(result: "BalancedFlows", material: Any, period: Any, ax: Any) -> Figure:
@@ -60,30 +61,43 @@ def _draw(ax: Axes, result: "BalancedFlows", links: Sequence[FlowLink]) -> set[s
     placing, kinds, floor = place(edges, np.nan_to_num(means).tolist()), set(), 0.0
     labelled = np.argsort(-np.nan_to_num(means), kind="stable")[:_MOST_LABELS]
     for index, (link, edge) in enumerate(zip(links, edges, strict=True)):
-        status = posterior.status[link.name]
-        kind = list(_COLOURS)[
-            3 if status == UNOBSERVABLE else 2 if link.name in suspects else status in (OBSERVABLE, FROM_PRIOR)
-        ]
+        kind = "suspect" if link.name in suspects else _KINDS.get(posterior.status[link.name], "measured")
         outline, middle, floor = _outline(placing, index, edge, floor)
         ax.add_patch(PathPatch(outline, facecolor=_COLOURS[kind], alpha=0.45, linewidth=0, gid=f"flow {index}"))
         if index in labelled:
-            text = "?" if status == UNOBSERVABLE else with_error(means[index], errors[index], 2).replace("+-", "±")
-            ax.text(*middle, text.removesuffix(" ± 0"), ha="center", va="center", fontsize="x-small")
+            ax.text(*middle, _amount(means[index], errors[index]), ha="center", va="center", fontsize="x-small")
         kinds.add(kind)
-    _draw_processes(ax, placing, result.layout.boundary)
+    _draw_processes(ax, placing, result.layout.boundary, _stock_changes(result, links[0]))
     ax.set(xlim=(-0.09, 1.09), ylim=(floor - 0.02, 1.02))
     ax.set_axis_off()
     return kinds
 
 
-def _draw_processes(ax: Axes, placing: Placing, boundary: Sequence[str]) -> None:
+def _amount(mean: float, error: float) -> str:
+    return "?" if np.isnan(mean) else with_error(mean, error, 2).replace("+-", "±").removesuffix(" ± 0")
+
+
+def _stock_changes(result: "BalancedFlows", scope: FlowLink) -> dict[str, str]:
+    """For each process with a stock, a line on what it gains in the material and the period of `scope`."""
+    gains: dict[str, str] = {}
+    for change in result.layout.changes:
+        if (change.material, change.period) == (scope.material, scope.period):
+            marginal = result.posterior.marginal(change.name) if change.name in result.posterior else None
+            text = "?" if marginal is None else "+" * (marginal.mean >= 0) + _amount(marginal.mean, marginal.std)
+            gains[change.source] = f"{gains.get(change.source, '')}\nstock {text}"
+    return gains
+
+
+def _draw_processes(ax: Axes, placing: Placing, boundary: Sequence[str], gains: dict[str, str]) -> None:
     names = sorted((node for node in placing.x if isinstance(node, str)), key=lambda node: -placing.height[node])
     for rank, name in enumerate(names):
         x, top, height = placing.x[name], placing.top[name], max(placing.height[name], 4 * _THINNEST)
         colour = "#bbbbbb" if name in boundary else "#333333"
         ax.add_patch(Rectangle((x - _NODE_WIDTH / 2, top - height), _NODE_WIDTH, height, color=colour, linewidth=0))
         if rank < _MOST_LABELS:
-            ax.text(x, top + 0.005, labels.plain(name, 18), ha="center", va="bottom", fontsize="small")
+            ax.text(
+                x, top + 0.005, labels.plain(name, 18) + gains.get(name, ""), ha="center", va="bottom", fontsize="small"
+            )
 
 
 def _outline(

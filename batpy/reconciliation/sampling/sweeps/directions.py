@@ -36,7 +36,7 @@ def whitened(precision: Array, own: Array) -> sparse.csr_array:
     widths = 1 / np.sqrt(np.diag(precision))[order]
     unit = precision[np.ix_(order, order)] * widths * widths[:, None] + 1e-12 * np.eye(len(order))
     exact = np.abs(linalg.lapack.dtrtri(np.linalg.cholesky(unit), lower=True)[0])
-    rows = sparse.lil_array(precision.shape)
+    rows = np.zeros(precision.shape)
     for index, sizes in enumerate(exact):
         links = np.flatnonzero(sizes[:index] > _WEAKEST_LINK)
         pattern = np.append(links[np.argsort(-sizes[links])[:_MOST_LINKS]], index)
