@@ -22,7 +22,7 @@ from benchmarks.problems import PROBLEMS
 
 TARGET_ESS = 10_000
 PYTHON_PEERS = ("emcee", "numpyro", "nutpie")
-LONG_RUN_SECONDS = {"sustained": 2.0, "breit-wigner": 15.0}
+LONG_RUN_SECONDS = {"sustained": 2.0, "breit-wigner": 12.0}
 
 
 def timed(name, **options):
@@ -31,7 +31,9 @@ def timed(name, **options):
     posterior = Benchmark(PROBLEMS[name]).sample(progress=False, **options)
     seconds = time.process_time() - start
     truth = REFERENCE[name]["parameters"]
-    ess = min(float(array_stats.ess(np.array(posterior[key]), method="bulk")) for key in truth)
+    ess = min(posterior.ess.values())
+    if "ess" not in options:  # ArviZ is too slow for long runs
+        ess = min(float(array_stats.ess(np.array(posterior[key]), method="bulk")) for key in truth)
     error = max(
         max(abs(posterior[key].mean() - true["mean"]), abs(posterior[key].std() - true["sd"])) / true["sd"]
         for key, true in truth.items()

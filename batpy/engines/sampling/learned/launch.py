@@ -63,7 +63,7 @@ def _margin(learner: Learner, trial: Trial) -> float:
     kurtosis = np.nanmax(squares**2 @ masses / (squares @ masses) ** 2, initial=1.0)
     for_spread = min((kurtosis - 1) / (2 * SPREAD_ERROR) ** 2, _MOST_MARGIN) * min(SPREAD_ESS / learner.planned_ess, 1)
     # And a second check costs more than a few spare draws.
-    return max(for_spread, 1 + (1 + math.log(learner.space.size)) * 2.5 / math.sqrt(learner.planned_ess))
+    return max(for_spread, 1.04 + (1 + math.log(learner.space.size)) * 2.5 / math.sqrt(learner.planned_ess))
 
 
 def local_start(learner: Learner, trial: Trial, rounds: Rounds, chains: int | None) -> Start:
