@@ -78,7 +78,8 @@ def has_separate_peaks(density: Density) -> bool:
     """Whether a deep valley parts the density's bulk."""
     if not density.proper or isinstance(uncut(density), Normal | Flat | Trapezoidal | Scipy):
         return False
-    heights = density.logpdf(np.linspace(*density.ppf(np.array([0.002, 0.998])), 2000))
+    low, high = density.ppf(np.array([0.002, 0.998]))
+    heights = density.logpdf(np.linspace(low, high, 2000))
     rims = np.minimum(np.maximum.accumulate(heights), np.maximum.accumulate(heights[::-1])[::-1])
     return bool((heights < rims - _DEEP_VALLEY).any())
 

@@ -123,9 +123,10 @@ class ConstrainedProblem(Problem):
                 if name in self._inner.layout.names or name not in analysis.status
             }
         elif start is None and not options.walks:
-            start = analysis.anchors[analysis.reduction.free, :_MOST_HINTS].T
-            start = start[self._inner.target.log_density(start) > -np.inf] if len(start) else start
-            start = start if len(start) else None
+            anchors = analysis.anchors[analysis.reduction.free].T
+            hints = anchors[:: 1 + len(anchors) // (2 * _MOST_HINTS)][:_MOST_HINTS]
+            hints = hints[self._inner.target.log_density(hints) > -np.inf]
+            start = hints if len(hints) else None
         return lifted_start(
             analysis, sampling_run.pre_run(self._inner, dataclasses.replace(options, start=start), seed)
         )

@@ -9,7 +9,7 @@ from batpy.core.arrays import Array
 from batpy.reconciliation.solving.system import System
 
 _FULL_STEPS = 8
-_NEGLIGIBLE = 10.0  # in the log of a minimum's mass
+_NEGLIGIBLE = 30.0  # in the log of a minimum's mass; so much, as true tails are longer than the stand-ins'
 
 
 class Fits(NamedTuple):
