@@ -164,9 +164,11 @@ class Posterior(Result):
 
     def points(self, count: int | None = None) -> Array:
         """Draws as `[draw, parameter]`, each row as `log_likelihood` takes it; at most `count`, evenly spread."""
-        values = self.kept.values.reshape(len(self.kept.values), -1)
-        if count is not None and count < values.shape[1]:
-            values = values[:, np.linspace(0, values.shape[1] - 1, count).astype(int)]
+        rows, chains, draws = self.kept.values.shape
+        if count is not None and count < chains * draws:
+            values = self.kept.values[:, *np.divmod(np.linspace(0, chains * draws - 1, count).astype(int), draws)]
+        else:
+            values = self.kept.values.reshape(rows, -1)
         parameters = [variable for variable in self.variables if not variable.observable]
         return np.column_stack(
             [values[self._row(v.name)] if v.free else np.full(values.shape[1], v.fixed) for v in parameters]

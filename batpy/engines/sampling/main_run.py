@@ -142,7 +142,7 @@ class MainRun:
         )
         if after.used == block.steps:
             after, self._block = (dataclasses.replace(after, state=block.state, block=at.block + 1, used=0), None)
-        self.record.add(values)
+        self.record.add(values, (at.next_check + (0 if self._goal.ess is None else block.steps)) // lag)
         self.position = after
         return values
 

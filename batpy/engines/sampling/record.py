@@ -58,36 +58,44 @@ class Record:
     ) -> None:
         self.variables, self._histograms = variables, histograms
         self._kept = kept
-        self._waiting: list[Array] = []
-        self._waiting_draws = 0
+        # Draws wait in `_room`: all of them, or with a tally those that are not in it yet.
+        self._room = kept.values if kept is not None and histograms is None else np.empty((0, 0, 0))
+        self._filled = self._room.shape[2]
 
     @property
     def length(self) -> int:
         """Draws so far in each chain."""
-        return self._waiting_draws + (self._kept.length if self._kept else 0)
+        return self._filled + (self._kept.length if self._kept and self._histograms is not None else 0)
 
     def clear(self) -> None:
-        self._kept, self._waiting, self._waiting_draws = None, [], 0
+        self._kept, self._room, self._filled = None, np.empty((0, 0, 0)), 0
 
-    def add(self, values: Array) -> None:
-        """Append `values[row, chain, draw]`, with rows as in `Kept.values`."""
-        self._waiting.append(values)
-        self._waiting_draws += values.shape[2]
-        rows, chains = values.shape[:2]
+    def add(self, values: Array, expected: int = 0) -> None:
+        """Append `values[row, chain, draw]`, with rows as in `Kept.values`. `expected` forecasts the whole length.
+
+        Fresh memory costs as much as cheap draws do, so room is made ahead and seldom.
+        """
+        (rows, chains, count), filled = values.shape, self._filled
         chunk = max(_FEWEST_CHUNK_STEPS, min(_CHUNK_DRAWS, _CHUNK_VALUES // rows) // chains)
-        while self._histograms is not None and self._waiting_draws >= chunk:
-            joined = np.concatenate(self._waiting, axis=2)
-            self._kept = self._tallied(joined[:, :, :chunk], chunk)
-            self._waiting, self._waiting_draws = [joined[:, :, chunk:].copy()], joined.shape[2] - chunk
+        if filled + count > self._room.shape[2]:
+            ahead = chunk + count if self._histograms is not None else max(expected, filled + filled // 8)
+            old, self._room = self._room, np.empty((rows, chains, max(ahead, filled + count)))
+            if filled:
+                self._room[:, :, :filled] = old[:, :, :filled]
+        if count:
+            self._room[:, :, filled : filled + count] = values
+        self._filled += count
+        while self._histograms is not None and self._filled >= chunk:
+            self._kept, self._filled = self._tallied(self._room[:, :, :chunk], chunk), self._filled - chunk
+            self._room[:, :, : self._filled] = self._room[:, :, chunk : chunk + self._filled]
 
     def kept(self) -> Kept:
         """Everything so far. There must be at least one draw."""
-        if self._waiting_draws and self._histograms is not None:
-            waiting = np.concatenate(self._waiting, axis=2)
+        waiting = self._room[:, :, : self._filled]
+        if self._histograms is not None and self._filled:
             return self._tallied(waiting, _CHUNK_DRAWS)
-        if self._waiting_draws:
-            values = np.concatenate(([self._kept.values] if self._kept else []) + self._waiting, axis=2)
-            self._kept, self._waiting, self._waiting_draws = Kept.of(values), [], 0
+        if self._histograms is None and (self._kept is None or self._kept.length < self._filled):
+            self._kept = Kept.of(waiting)
         assert self._kept is not None
         return self._kept
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import get_cython_function_address, overload
+from numba.extending import get_cython_function_address
 from scipy import special
 from scipy.special import cython_special
 
@@ -20,16 +20,10 @@ from batpy.evaluation.compiled.vector_loops import VECTORISED, with_vector_loop
 from batpy.evaluation.method import Unsupported
 
 
+@numba.vectorize
 def _where(condition: Any, first: Any, second: Any) -> Any:
-    return np.where(condition, first, second)
-
-
-@overload(_where)
-def _compile_where(condition, first, second):  # type: ignore[no-untyped-def]
-    # numba's own version turns three numbers into an array of no axes.
-    if any(isinstance(kind, numba.types.Array) for kind in (condition, first, second)):
-        return lambda condition, first, second: np.where(condition, first, second)
-    return lambda condition, first, second: first if condition else second
+    """Unlike numba's own `where`, this turns numbers into a number, and is fused with the expression around it."""
+    return first if condition else second
 
 
 def _logsumexp(values: Any) -> Any:

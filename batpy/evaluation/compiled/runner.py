@@ -6,6 +6,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from batpy.core.arrays import Array
 from batpy.evaluation.compiled.specialise import specialise
@@ -45,10 +47,21 @@ class Compiled:
 
 
 def _of_free_parameters(function: Callable[[Array], float], layout: Layout) -> Callable[[Array], float]:
-    values, free = layout.values.copy(), layout.free.copy()
+    values, free, size = layout.values.copy(), layout.free.copy(), len(layout.values)
+
+    @intrinsic
+    def on_the_stack(typing_context):  # type: ignore[no-untyped-def]
+        """Room for the parameters. Taking it from the heap would cost as much as a small likelihood does."""
+
+        def generate(context, builder, signature, arguments):  # type: ignore[no-untyped-def]
+            return cgutils.alloca_once(builder, context.get_data_type(numba.float64), size)
+
+        return numba.types.CPointer(numba.float64)(), generate
 
     def at(point: Array) -> float:
-        params = values.copy()
+        params = numba.carray(on_the_stack(), size)
+        for index in range(size):
+            params[index] = values[index]
         for index in range(len(free)):
             params[free[index]] = point[index]
         try:

@@ -25,8 +25,8 @@ class PreRunSettings:
     """The rules of the pre-run for random-walk proposals.
 
     Every `window` iterations, by default min(1000 x parameters, 10000), each chain's efficiency is measured
-    for each parameter. A width grows if that is above `max_efficiency`, and shrinks if it is below
-    `min_efficiency`. The pre-run ends when no width needs changing, |R - 1| < `r_tolerance` for every parameter
+    for each parameter, and its width is moved towards one between `min_efficiency` and `max_efficiency`. The
+    pre-run ends when all efficiencies lie between those, |R - 1| < `r_tolerance` for every parameter
     and `min_iterations` are done. It fails at `max_iterations`, by default 50 windows. `widths` gives the first
     width of parameters by name; the others start at a tenth of their range.
     """
@@ -92,9 +92,11 @@ def pre_run(
         failed = off_band.any(axis=0) | ~(np.abs(r_values[-1] - 1) < settings.r_tolerance)
         # The first window starts anywhere, so its covariance is not the posterior's.
         settled = not failed.any() and (kernel.factor is None or done > 2)
-        if (settled and done * window >= settings.min_iterations) or np.abs(lines).max() > _ESCAPED:
+        ended = (settled and done * window >= settings.min_iterations) or np.abs(lines).max() > _ESCAPED
+        if not ended or kernel.factor is None:
+            kernel = _tuned(target, kernel, block.efficiency, lines, settings)
+        if ended:
             break
-        kernel = _tuned(target, kernel, block.efficiency, off_band, lines, settings)
     kept = _joined(blocks) if keep or failed.any() else None
     course = PreRun(
         window * np.arange(1, done + 1),
@@ -130,16 +132,15 @@ def _off_band(target: Target, kernel: Walk, efficiency: Array, settings: PreRunS
     return ((efficiency < settings.min_efficiency) | too_narrow) & (np.array(kernel.shapes) != OWN)
 
 
-def _tuned(
-    target: Target, kernel: Walk, efficiency: Array, off_band: Array, lines: Array, settings: PreRunSettings
-) -> Walk:
+def _tuned(target: Target, kernel: Walk, efficiency: Array, lines: Array, settings: PreRunSettings) -> Walk:
     # On a Gaussian, the efficiency of a step of width w is about (2 / pi) atan(constant / w).
     aim = 0.4 * settings.min_efficiency + 0.6 * settings.max_efficiency
     if kernel.factor is not None:
         aim = 0.5 * (settings.min_efficiency + settings.max_efficiency)
     change = np.clip(np.tan(0.5 * np.pi * efficiency) / np.tan(0.5 * np.pi * aim), 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
     if kernel.factor is None:
-        return dataclasses.replace(kernel, widths=np.where(off_band, kernel.widths * change, kernel.widths))
+        longest = np.where(target.periodic, target.upper - target.lower, np.inf)
+        return dataclasses.replace(kernel, widths=np.minimum(kernel.widths * change, longest))
     widths = kernel.widths * change ** (1.0 if target.size < 3 else 0.5)
     late = lines[:, :, lines.shape[2] // 2 :]
     if efficiency.mean() * late[0].size < 10 * target.size:  # too few moves for a covariance
