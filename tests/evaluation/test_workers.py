@@ -269,3 +269,19 @@ def test_a_cluster_that_loses_all_workers_gives_an_error(client):
             time.sleep(0.1)
         with pytest.raises(batpy.ModelError, match="no workers for 1 s"):
             list(pool.map(abs, [-1]))
+
+
+_SHIFT = 0.0
+
+
+class _Shifted:
+    def __call__(self, item):
+        return item + _SHIFT
+
+
+def test_workers_in_this_process_leave_the_users_class_as_it_is(monkeypatch):
+    original = _Shifted.__call__
+    with ThreadPoolExecutor(2) as executor, Workers(executor=executor) as workers:
+        assert list(workers.map(_Shifted(), [1.0])) == [1.0]
+    monkeypatch.setitem(globals(), "_SHIFT", 5.0)
+    assert _Shifted.__call__ is original and _Shifted()(1.0) == 6.0

@@ -2,9 +2,11 @@
 
 import contextlib
 import ctypes
+import functools
 import io
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cloudpickle
@@ -13,13 +15,15 @@ import numpy as np
 from batpy.core.errors import ModelError
 from batpy.evaluation.user_code import is_library
 
+_OWN_CLASSES: weakref.WeakSet[type] = weakref.WeakSet()
+
 
 def pack(task: Any) -> bytes:
     """The task with the user's code and its current globals, or, if those cannot travel, with their names alone."""
     with contextlib.suppress(Exception), _user_modules_by_value():
-        return dumps(task)
+        return dumps(task, own_classes=True)
     try:
-        return dumps(task)
+        return dumps(task, own_classes=True)
     except Exception as error:
         raise ModelError(
             f"The model cannot be sent to workers: {error}. Keep open files, locks and connections out of its "
@@ -27,10 +31,16 @@ def pack(task: Any) -> bytes:
         ) from error
 
 
-def dumps(value: Any) -> bytes:
-    """A pickle that may hold lambdas, classes from a notebook, and libraries loaded with ctypes."""
+def dumps(value: Any, own_classes: bool = False) -> bytes:
+    """A pickle that may hold lambdas, classes from a notebook, and libraries loaded with ctypes.
+
+    `own_classes` says that the classes in it were defined in this process, and did not come from another.
+    """
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    pickler = _Pickler(file)
+    pickler.dump(value)
+    if own_classes:
+        _OWN_CLASSES.update(pickler.classes)
     return file.getvalue()
 
 
@@ -58,6 +68,10 @@ def _is_source(module: Any, name: str) -> bool:
 class _Pickler(cloudpickle.Pickler):
     """Lets a worker open a C library again, with the signatures that the user declared."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.classes: list[type] = []  # those that travel by value
+
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, ctypes.CDLL):
             return type(value), (value._name,), {k: v for k, v in vars(value).items() if not k.startswith("_")}
@@ -67,7 +81,17 @@ class _Pickler(cloudpickle.Pickler):
             return ctypes.POINTER, (value._type_,)
         if isinstance(value, type) and value.__name__.startswith("ndpointer"):
             return np.ctypeslib.ndpointer, tuple(getattr(value, f"_{k}_") for k in ("dtype", "ndim", "shape", "flags"))
-        return super().reducer_override(value)
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(reduced, tuple) and len(reduced) == 6:
+            self.classes.append(value)
+            return *reduced[:5], functools.partial(_fill_unless_own, reduced[5])
+        return reduced
+
+
+def _fill_unless_own(fill: Callable[[type, Any], Any], kind: type, state: Any) -> None:
+    """Loaded where it came from, as on a thread, a class would get copies of its methods with frozen globals."""
+    if kind not in _OWN_CLASSES:
+        fill(kind, state)
 
 
 def _is_c_function(value: Any) -> bool:
