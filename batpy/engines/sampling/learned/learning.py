@@ -23,7 +23,8 @@ _HUNTED_SHARE = 0.08
 _BEST_TIME, _GOOD_TIME, _GOOD_BENT_TIME = 1.25, 1.55, 5.0
 _MOST_ROUNDS, _MOST_BENDS, _MOST_HUNTS = 30, 10, 7
 _NEGLIGIBLE_GAP, _BEARABLE_GAP = 3e-4, 2e-3
-_RULED_OUT = 1e3
+_POOR_TIME, _RULED_OUT = 12.0, 1e3
+_LONG_FIT_SECONDS = 0.15
 _MOST_COMPONENTS, _MOST_NEW_COMPONENTS = 64, 12
 
 
@@ -79,12 +80,15 @@ class Learner:
     def learn(self, best: Trial) -> Trial:
         """Grow and refit the mixture while that pays or it misses something, and return the best trial.
 
-        A mixture whose gaps never come to an end, as in the neck of a funnel, gets a time that rules it out.
+        A mixture gets a time that rules it out if its gaps never come to an end, as in the neck of a funnel, or if it
+        is still poor when it has grown slow to fit.
         """
         latest, idle, gaps = best, 0, list[float]()  # the share of the posterior that each hunt turned up
         for _ in range(_MOST_ROUNDS):
             count = self._next_count(latest, len(self.mixture))
             fitting = 1e-3 + 20 * self._training_size(2 * len(self.mixture)) * self.mixture.cost
+            if best.time > _POOR_TIME and fitting > _LONG_FIT_SECONDS + 0.1 * self._seconds(best):
+                return best._replace(time=max(best.time, _RULED_OUT))
             surprised = self.add_peaks(surprising_draws(self.mixture, latest), latest.log_evidence)
             hunted = not (gaps and gaps[-1] < _NEGLIGIBLE_GAP) and self._hunt(best)
             if hunted and len(gaps) >= _MOST_HUNTS:
