@@ -46,7 +46,7 @@ def read_cells(
     """Every row of a text table or an Excel sheet that is not empty or a comment. Nothing is interpreted."""
     file = as_path(path)
     if (kind := kind_of(file)) == "Excel":
-        return list(map(Row._make, sheet_rows(file, sheet, percent_signs=True)))
+        return list(map(Row._make, sheet_rows(file, sheet, as_shown=True)))
     if kind != "text":
         raise DataError(f"{file} holds {kind}, but a text table or an Excel workbook (.xlsx) is needed.")
     return list(TextFile(file, delimiter, encoding).rows())

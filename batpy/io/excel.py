@@ -18,14 +18,16 @@ MOST_ROWS = 2**20  # Excel's own limit
 MOST_CELLS = 20_000_000
 
 
-def sheet_rows(path: Path, sheet: str | int | None, percent_signs: bool = False) -> list[tuple[int, list[str]]]:
+def sheet_rows(path: Path, sheet: str | int | None, as_shown: bool = False) -> list[tuple[int, list[str]]]:
     """The rows that are not empty, with their numbers, as text, and all equally long.
 
     `sheet` is a name or a position, and may be None if only one visible sheet holds numbers. Formulas give the
-    values that were saved with them. With `percent_signs`, a cell that shows 10% gives "10%" and not "0.1".
+    values that were saved with them. With `as_shown`, a cell that shows 10% gives "10%" and not "0.1", and a formula
+    that was saved without a value gives its own text, so that it cannot pass for an empty cell.
     """
-    with _workbook(path) as book:
-        rows = list(_filled_rows(path, _choose(path, book.worksheets, sheet), percent_signs))
+    with _workbook(path) as book, _workbook(path, values=False) if as_shown else contextlib.nullcontext() as typed:
+        chosen = _choose(path, book.worksheets, sheet)
+        rows = list(_filled_rows(path, chosen, typed[chosen.title] if typed else None))
     width = max((len(cells) for _, cells in rows), default=0)
     _check_size(path, width * len(rows))
     return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
@@ -38,14 +40,14 @@ def sheet_names(path: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def _workbook(path: Path) -> Iterator[Any]:
+def _workbook(path: Path, values: bool = True) -> Iterator[Any]:
     import openpyxl
 
     # openpyxl warns of styles and extensions that it passes over, which hold no data.
     with reading(path, "an Excel workbook (.xlsx)"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         if sum(part.file_size for part in zipfile.ZipFile(file).infolist()) > MOST_UNPACKED_BYTES:
             raise DataError(f"{path} unpacks to more than {MOST_UNPACKED_BYTES >> 30} GB. Save the table as CSV.")
-        with contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+        with contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=values)) as book:
             yield book
 
 
@@ -68,13 +70,11 @@ def _has_numbers(path: Path, sheet: Any) -> bool:
     return any(is_number(cell) for _, cells in _filled_rows(path, sheet) for cell in cells)
 
 
-def _filled_rows(path: Path, sheet: Any, percent_signs: bool = False) -> Iterator[tuple[int, list[str]]]:
-    sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
+def _filled_rows(path: Path, sheet: Any, typed: Any = None) -> Iterator[tuple[int, list[str]]]:
     seen = 0
-    for number, values in enumerate(sheet.iter_rows(values_only=not percent_signs), 1):
+    for number, values in enumerate(_values(sheet, typed), 1):
         seen += max(len(values), MOST_CELLS // MOST_ROWS)
         _check_size(path, seen)
-        values = map(_as_shown, values) if percent_signs else values
         cells = ["" if value is None else unicodedata.normalize("NFC", str(value).strip()) for value in values]
         while cells and not cells[-1]:
             cells.pop()
@@ -82,7 +82,18 @@ def _filled_rows(path: Path, sheet: Any, percent_signs: bool = False) -> Iterato
             yield number, cells
 
 
-def _as_shown(cell: Any) -> Any:
+def _values(sheet: Any, typed: Any) -> Iterator[Any]:
+    """The values of each row. With `typed`, which is the same sheet with its formulas, they are as shown."""
+    sheet.reset_dimensions()  # some programs state them wrongly, which would cut rows off
+    if typed is None:
+        return sheet.iter_rows(values_only=True)
+    typed.reset_dimensions()
+    return (list(map(_as_shown, *rows)) for rows in zip(sheet.iter_rows(), typed.iter_rows(), strict=True))
+
+
+def _as_shown(cell: Any, typed: Any) -> Any:
+    if cell.value is None and cell.data_type == "n" and typed.data_type == "f":  # a saved "" has another type
+        return getattr(typed.value, "text", typed.value)
     is_share = type(cell.value) in (int, float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format)
     return f"{100 * cell.value:.15g}%" if is_share else cell.value
 

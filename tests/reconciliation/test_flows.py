@@ -2,6 +2,7 @@
 
 import csv
 import re
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -87,6 +88,21 @@ def test_files_as_people_save_them(flows, tmp_path):
     )
     columns = {"from": list("abb"), "to": list("bcd"), "value": [1200.5, np.nan, 200], "sd": [120.05, np.nan, 5]}
     assert dict(batpy.BCMaterialFlow(columns).gaussian_approximation().values) == pytest.approx(dict(expected))
+
+
+def test_a_formula_that_was_saved_without_its_value_is_no_unmeasured_flow(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "flows.xlsx"
+    for row in (["from", "to", "value", "sd", "note"], ["a", "b", 690, 5, "=1+1"], [], ["b", "c", "=600+90", 5]):
+        book.active.append(row)
+    book.save(path)
+    with pytest.raises(batpy.DataError, match=r"4.*'=600\+90' without its value"):
+        batpy.BCMaterialFlow(path)
+
+    # Excel saves the result of =IF(..., "") as an empty string, and that cell is meant to be empty.
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "blank.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).replace(b'<c r="C4">', b'<c r="C4" t="str">'))
+    assert batpy.BCMaterialFlow(tmp_path / "blank.xlsx").gaussian_approximation().errors["b->c"] == pytest.approx(5)
 
 
 def test_corners_repeated_rows_and_totals(flows):

@@ -113,6 +113,10 @@ class Sheet:
             raise self.fault(
                 row, f"{role} is the spreadsheet error {cell}. Mend it, or empty the cell if it is unknown."
             )
+        if cell.startswith("="):
+            raise self.fault(
+                row, f"{role} is the formula {cell!r} without its value. Open the file in a spreadsheet and save it."
+            )
         if is_missing(cell):
             return None, False
         value = self._notation.parse(bare := _bare(cell))
