@@ -194,8 +194,9 @@ def test_bands_fractions_and_tables(two_channels):
 
 def test_the_stack_plot_shows_each_channels_prediction(two_channels):
     fit = two_channels[1]
-    figure = fit.plot(log=True)
+    figure = fit.plot(log=True, x_label="mass", y_label="pairs")
     figure.draw_without_rendering()
+    assert (figure.axes[1].get_xlabel(), figure.axes[0].get_ylabel()) == ("mass", "pairs")
     assert [ax.get_title() for ax in figure.axes[::2]] == ["ee", "mumu"]
     np.testing.assert_allclose(figure.axes[0].patches[2].get_data().values, fit.channels["ee"].stack.sum(axis=0))
     pyplot.close(figure)

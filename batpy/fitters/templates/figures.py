@@ -23,7 +23,14 @@ _HATCHES = ("////", "....", "xx")
 
 @suggests_options
 def plot_stacks(
-    fit: TemplateFit, *, channels: Any = None, levels: Any = ONE_SIGMA, log: bool = False, ax: Any = None
+    fit: TemplateFit,
+    *,
+    channels: Any = None,
+    levels: Any = ONE_SIGMA,
+    log: bool = False,
+    x_label: str = "",
+    y_label: str = "events per bin",
+    ax: Any = None,
 ) -> Figure:
     """One panel for each channel. On the user's own axes, the pulls are left out."""
     names = chosen("channel", channels, fit.channels)
@@ -38,7 +45,7 @@ def plot_stacks(
             *_draw_stack(top, channel, fit.processes, order)[::-1],
             *_draw_band(top, channel.edges, fit.band(levels=levels, channel=name)),
         ]
-        _label(top, bottom or top, name, channel, log)
+        _label(top, bottom or top, name, channel, log, (x_label, y_label))
         if bottom is not None:
             _draw_pulls(bottom, channel)
     legend_for_panels([top for top, _ in frames], entries, own_figure=ax is None)
@@ -100,10 +107,10 @@ def _draw_pulls(ax: Axes, channel: ChannelFit) -> None:
     ax.set(ylim=(-reach, reach), ylabel="pull")
 
 
-def _label(top: Axes, bottom: Axes, name: str, channel: ChannelFit, log: bool) -> None:
-    axes = channel.data.axes
-    bottom.set_xlabel(labels.label(axes[0].label or "x") if len(axes) == 1 else "bin")
-    top.set(xlim=channel.edges[[0, -1]], ylabel="events per bin")
+def _label(top: Axes, bottom: Axes, name: str, channel: ChannelFit, log: bool, texts: tuple[str, str]) -> None:
+    axes, (x_label, y_label) = channel.data.axes, texts
+    bottom.set_xlabel(labels.label(x_label or ((axes[0].label or "x") if len(axes) == 1 else "bin")))
+    top.set(xlim=channel.edges[[0, -1]], ylabel=labels.label(y_label))
     if log:
         total = channel.stack.sum(axis=0)
         top.set_yscale("log")
