@@ -59,7 +59,7 @@ def _of_free_parameters(function: Callable[[Array], float], layout: Layout) -> C
         return numba.types.CPointer(numba.float64)(), generate
 
     def at(point: Array) -> float:
-        params = numba.carray(on_the_stack(), size)
+        params = numba.carray(on_the_stack(), size)  # type: ignore[call-arg]
         for index in range(size):
             params[index] = values[index]
         for index in range(len(free)):
