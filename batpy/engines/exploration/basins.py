@@ -27,6 +27,7 @@ _MOST_ROUNDS = 8
 _MOST_ARTEFACTS = 3
 _ROUNDING = 1e-14
 _THOROUGH_SECONDS = 0.5
+_POINTS_PER_DISPARITY = 1000
 _LARGEST_SCREENED_SIZE = 8  # beyond, no number of points makes a difference
 _ALONG_THE_WAY = np.array([0.02, 0.1, 0.3, 0.5, 0.8])
 _FAR_FROM_A_LIMIT = 4.0  # widths
@@ -175,7 +176,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
         return Survey(space, broad, broad, -math.inf, False, space.evaluate(space.coordinates(starts)), rounds)
     for _ in range(_MOST_ROUNDS):
         weighty = summits.weighty()
-        suspects, strays = _screened(summits, rng, seconds)
+        suspects, strays, complete = _screened(summits, rng, seconds)
         lonely = sum(len(summits.finders[k]) < 2 for k in weighty)
         starts = suspects[:, : climbs * (2 if len(weighty) > 1 else 1)]
         if lonely:
@@ -184,7 +185,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
             space.coordinates(starts), rng.integers(EXPLORATIONS, size=(starts.shape[1],))
         )
         rounds.append((target.log_likelihood.calls, summits.r_values()))
-        if not news or summits.crowded or summits.artefacts:
+        if (complete and not news) or summits.crowded or summits.artefacts:
             break
     smooth = not (news or summits.crowded or summits.artefacts) and all(summits.settled[k] for k in summits.weighty())
     return _recharted(summits, prior_draws, smooth, strays, rounds)
@@ -230,6 +231,9 @@ def _screened(summits: Summits, rng: np.random.Generator, seconds: float) -> Scr
     else:
         count = min(400 * 3.0 ** min(size, 6), 0.3 * seconds / each)
     basins, fewest = _in_parameters(space, summits.mixture(weighty)), 100 + 40 * size
+    # Peaks of very different sizes are a sign that one may be smaller yet.
+    disparity = math.exp(min(np.ptp(basins.log_volumes), 30.0))
+    thorough = max(thorough, min(_POINTS_PER_DISPARITY * disparity, max(4 * seconds, 4 * _THOROUGH_SECONDS) / each))
     return screen(space.target, basins, rng, int(max(count, fewest)), int(thorough) * (size <= _LARGEST_SCREENED_SIZE))
 
 

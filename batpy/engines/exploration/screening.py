@@ -24,10 +24,12 @@ class Screening(NamedTuple):
     """What a screening found, as points `[parameter, point]`.
 
     `suspects` may lie on unknown peaks, the most promising first. `strays` stand for mass far from all known ones.
+    It is not `complete` if it stopped at a clear find.
     """
 
     suspects: Array
     strays: Array
+    complete: bool
 
 
 class _Pass(NamedTuple):
@@ -57,7 +59,8 @@ def screen(target: Target, basins: Mixture, rng: np.random.Generator, count: int
     mixed = np.column_stack([np.argsort(surprises), np.argsort(-densities), rng.permutation(len(densities))]).ravel()
     masses -= math.log(len(passes)) + log_sum(peaks + basins.log_volumes)
     heaviest = np.argsort(-masses)[: min(_MOST_STRAYS, np.count_nonzero(masses > -8))]
-    return Screening(suspects[:, mixed[np.sort(np.unique(mixed, return_index=True)[1])]], strays[:, heaviest])
+    order = mixed[np.sort(np.unique(mixed, return_index=True)[1])]
+    return Screening(suspects[:, order], strays[:, heaviest], done >= wanted)
 
 
 def _screen_once(target: Target, basins: Mixture, peaks: Array, rng: np.random.Generator, count: int) -> _Pass:
