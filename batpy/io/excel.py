@@ -33,12 +33,6 @@ def sheet_rows(path: Path, sheet: str | int | None, as_shown: bool = False) -> l
     return [(number, cells + [""] * (width - len(cells))) for number, cells in rows]
 
 
-def sheet_names(path: Path) -> list[str]:
-    """The names of a workbook's sheets."""
-    with _workbook(path) as book:
-        return [sheet.title for sheet in book.worksheets]
-
-
 @contextlib.contextmanager
 def _workbook(path: Path, values: bool = True) -> Iterator[Any]:
     import openpyxl

@@ -18,7 +18,7 @@ from batpy.engines.exploration.properness import check_escapes, check_ridges, li
 from batpy.engines.exploration.screening import Screening, screen
 from batpy.engines.exploration.starts import supported_points
 from batpy.stats.convergence import gelman_rubin
-from batpy.stats.weights import log_sum, normalised
+from batpy.stats.weights import normalised
 
 EXPLORATIONS = 5
 NEGLIGIBLE = 12.0  # in log mass
@@ -37,16 +37,15 @@ _FAR_FROM_A_LIMIT = 4.0  # widths
 class Survey:
     """What the climbs found, in the chart of `space`.
 
-    `basins` has a Gaussian for each summit that is not negligible, weighted by its mass, and `log_evidence` is their
-    sum. `broad` covers the prior. The survey is `smooth` if the climbs ended on summits and the explorations came to
-    agree. If none ended on one, `basins` is `broad`. `strays` are the main summit, and points that stand for mass far
-    from the Gaussians. `rounds` holds each round's Gelman-Rubin R between the explorations.
+    `basins` has a Gaussian for each summit that is not negligible, weighted by its mass. `broad` covers the prior.
+    The survey is `smooth` if the climbs ended on summits and the explorations came to agree. If none ended on one,
+    `basins` is `broad`. `strays` are the main summit, and points that stand for mass far from the Gaussians.
+    `rounds` holds each round's Gelman-Rubin R between the explorations.
     """
 
     space: Space
     basins: Mixture
     broad: Mixture
-    log_evidence: float
     smooth: bool
     strays: Sample
     rounds: list[tuple[int, Array]]
@@ -173,7 +172,7 @@ def survey(target: Target, rng: np.random.Generator, seconds: float, hints: Arra
     if not summits.y:
         prior = space.coordinates(prior_draws)
         broad = Mixture(np.ones(1), prior.mean(axis=1)[None], np.diag(prior.std(axis=1))[None])
-        return Survey(space, broad, broad, -math.inf, False, space.evaluate(space.coordinates(starts)), rounds)
+        return Survey(space, broad, broad, False, space.evaluate(space.coordinates(starts)), rounds)
     for _ in range(_MOST_ROUNDS):
         weighty = summits.weighty()
         suspects, strays, complete = _screened(summits, rng, seconds)
@@ -281,7 +280,6 @@ def _recharted(
         space,
         basins,
         broad,
-        log_sum(log_masses),
         smooth,
         space.evaluate(np.hstack([space.coordinates(strays), means[:, main, None]])),
         rounds,

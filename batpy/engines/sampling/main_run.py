@@ -100,7 +100,7 @@ class MainRun:
     ) -> None:
         self.position, self.record = position, record
         self.diagnosis: Array | None = None
-        self._target, self._goal, self._seed, self._observe = (target, goal, seed, observe)
+        self._target, self._goal, self._seed, self._observe = target, goal, seed, observe
         self._block: Block | None = None
 
     def __iter__(self) -> Iterator[Array]:
@@ -141,7 +141,7 @@ class MainRun:
             at, used=at.used + steps, iterations=at.iterations + steps, accepted=at.accepted + steps * block.efficiency
         )
         if after.used == block.steps:
-            after, self._block = (dataclasses.replace(after, state=block.state, block=at.block + 1, used=0), None)
+            after, self._block = dataclasses.replace(after, state=block.state, block=at.block + 1, used=0), None
         self.record.add(values, (at.next_check + (0 if self._goal.ess is None else block.steps)) // lag)
         self.position = after
         return values
@@ -170,7 +170,7 @@ class MainRun:
         This is no part of the verdict, as a posterior need not have a standard deviation at all.
         """
         ess = min(ess, SPREAD_ESS)
-        kept, spare = (self.record.kept(), _MOST_FOR_THE_SPREAD * ess / max(diagnosis[:, 1].min(), 1.0))
+        kept, spare = self.record.kept(), _MOST_FOR_THE_SPREAD * ess / max(diagnosis[:, 1].min(), 1.0)
         if kept.stride > 1 or kept.length < _FIRST_CHECK or spare <= 1:
             return 0.0
         rows = np.flatnonzero(~self._target.periodic)

@@ -26,8 +26,7 @@ def hunt_size(space: Space) -> tuple[int, int]:
 def hunt(space: Space, mixture: Mixture, trial: Trial, length: float, rng: np.random.Generator) -> tuple[Sample, bool]:
     """Where walkers from the trial's heaviest draws went, drawn on by posterior over mixture, and if that is large."""
     count, moves = hunt_size(space)
-    masses = normalised(trial.log_weights)
-    sample, masses = trial.sample.take(np.flatnonzero(masses > 0)), masses[masses > 0]
+    sample, masses = trial.weighted()
     starts, visited = sample.take(np.argsort(-masses * outlying(sample, masses))[:count]), []
     for power in _POWERS:
         walkers = Walkers(space, mixture, starts, length, power)

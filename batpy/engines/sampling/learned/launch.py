@@ -56,9 +56,8 @@ def _margin(learner: Learner, trial: Trial) -> float:
     if learner.space.cost > _CHEAP_SECONDS:
         return 1.0
     # A run that has not met its long tails yet cannot know that it needs them, but the trial has sought them out.
-    masses = normalised(trial.log_weights)
-    points = trial.sample.points[~learner.space.target.periodic][:, masses > 0]
-    masses = masses[masses > 0]
+    sample, masses = trial.weighted()
+    points = sample.points[~learner.space.target.periodic]
     squares = ((points - (points @ masses)[:, None]) / np.ptp(points, axis=1, keepdims=True)) ** 2
     kurtosis = np.nanmax(squares**2 @ masses / (squares @ masses) ** 2, initial=1.0)
     for_spread = min((kurtosis - 1) / (2 * SPREAD_ERROR) ** 2, _MOST_MARGIN) * min(SPREAD_ESS / learner.planned_ess, 1)

@@ -41,14 +41,18 @@ class Trial(NamedTuple):
     def log_evidence(self) -> float:
         return log_sum(self.log_weights) - math.log(len(self.log_weights))
 
+    def weighted(self) -> tuple[Sample, Array]:
+        """The draws that have any weight, and their shares of the posterior."""
+        masses = normalised(self.log_weights)
+        return self.sample.take(np.flatnonzero(masses > 0)), masses[masses > 0]
+
     def covers(self, points: Sample) -> bool:
         """Whether a chain that came to any of `points` would soon leave again."""
         return bool(np.max(points.log_density - self.proposal.log_density(points.y)) < self.log_evidence + _UNCOVERED)
 
     def share_missed_by(self, proposal: Proposal) -> float:
         """The share of the posterior, as far as these draws show it, that `proposal` all but never reaches."""
-        masses = normalised(self.log_weights)
-        sample, masses = self.sample.take(np.flatnonzero(masses > 0)), masses[masses > 0]
+        sample, masses = self.weighted()
         return float(masses[sample.log_density - proposal.log_density(sample.y) > self.log_evidence + _THIN].sum())
 
     def rechecked(self, other: "Trial") -> "Trial":
